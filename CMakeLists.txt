@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.22)
+project(hloom VERSION 0.1.0 DESCRIPTION "An offline optimizer for XLA's HLO modules" LANGUAGES CXX)
+
+option(HLOOM_TESTS "Build the tests" ON)
+option(HLOOM_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
+                    $<$<BOOL:${HLOOM_WERROR}>:-Werror>
+                    # GCC 12 reports overlapping copies inside std::string that are not there.
+                    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+                    -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+include_directories(${PROJECT_SOURCE_DIR})
+
+find_package(absl REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Threads REQUIRED)
+
+# A static library of every source file in the given subfolders of the current one.
+function(hloom_library name)
+  cmake_parse_arguments(ARG "" "" "FOLDERS;LINKS" ${ARGN})
+  list(TRANSFORM ARG_FOLDERS APPEND "/*.cc")
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARG_LINKS})
+  set_property(GLOBAL APPEND PROPERTY HLOOM_LIBRARIES ${name})
+endfunction()
+
+foreach(folder graph verifier passes emit)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+get_property(HLOOM_LIBRARIES GLOBAL PROPERTY HLOOM_LIBRARIES)
+add_subdirectory(cli)
+
+if(HLOOM_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

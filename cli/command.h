@@ -1,0 +1,48 @@
+// A subcommand and its flags. It hides CLI11, which is slow to compile, from all files but one.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace CLI {
+class App;
+}  // namespace CLI
+
+namespace hloom {
+
+// Targets must outlive the parse: keep them in an object that the action owns.
+class Command {
+ public:
+  using Parse = std::function<absl::Status(const std::string& text)>;
+
+  explicit Command(CLI::App& app) : app_(&app) {}
+  Command Subcommand(const std::string& name, const std::string& summary,
+                     const std::string& example);
+
+  void Positional(const std::string& name, std::string& target, const std::string& help);
+  void Positionals(const std::string& name, std::vector<std::string>& target,
+                   const std::string& help);
+  void Flag(const std::string& names, bool& target, const std::string& help);
+  void Option(const std::string& names, const std::string& value_name, std::string& target,
+              const std::string& help);
+  // `parse` stores the value; its error is shown after the flag's name.
+  void Option(const std::string& names, const std::string& value_name, Parse parse,
+              const std::string& help);
+  // Comma-separated, and repeatable.
+  void List(const std::string& names, std::vector<std::string>& target, const std::string& help);
+
+  // Runs once the whole command line has been read. The message of an error goes to stderr as it
+  // is; the exit status is 1 for a Refusal and 2 for anything else.
+  void Action(std::function<absl::Status()> action);
+
+ private:
+  CLI::App* app_;
+};
+
+// Reads the command line, runs the chosen command and returns the exit status.
+int RunCommandLine(int argc, char** argv, const std::function<void(Command&)>& add_commands);
+
+}  // namespace hloom

@@ -1,0 +1,96 @@
+#include "cli/pass_flags.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "graph/check.h"
+#include "graph/strings.h"
+
+namespace hloom {
+namespace {
+
+template <typename T>
+Command::Parse OneOfTwo(std::optional<T>& target, const char* first_word, T first,
+                        const char* second_word, T second) {
+  return [=, &target](const std::string& text) {
+    if (text != first_word && text != second_word) {
+      return BadInput("expected ", first_word, " or ", second_word, ", not '", text, "'");
+    }
+    target = text == first_word ? first : second;
+    return absl::OkStatus();
+  };
+}
+
+template <typename Number>
+Command::Parse SizeInto(std::optional<Number>& target) {
+  return [&target](const std::string& text) {
+    HLOOM_ASSIGN_OR_RETURN(target, ParseSize(text));
+    return *target > 0 ? absl::OkStatus() : BadInput("expected more than 0");
+  };
+}
+
+}  // namespace
+
+absl::StatusOr<int64_t> ParseSize(const std::string& text) {
+  double number = -1;
+  const char* rest = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
+  const std::string unit = absl::AsciiStrToLower(absl::StripAsciiWhitespace(rest));
+  double scale = unit.empty() || unit == "b" ? 1 : 0;
+  for (int power = 1; char prefix : std::string_view("kmgtp")) {
+    if (unit == std::string{prefix, 'b'}) scale = std::pow(1000, power);
+    if (unit == std::string{prefix, 'i', 'b'}) scale = std::pow(1024, power);
+    ++power;
+  }
+  if (scale == 0 || !(number >= 0 && number * scale < 0x1p63)) {
+    return BadInput("'", text, "' is no size; write bytes, or for example 512MB or 40GiB");
+  }
+  // A double would round a large count of bytes.
+  int64_t exact = 0;
+  return absl::SimpleAtoi(text, &exact) ? exact : static_cast<int64_t>(number * scale);
+}
+
+void AddSignatureFlags(Command& command, PassOptions& options) {
+  command.List("--donate", options.donate,
+               "Parameters that the caller gives up: numbers, ranges (2-5), name patterns or all");
+  command.List("--host-params", options.host_params, "Parameters that live in host memory");
+  command.List("--host-results", options.host_results, "Results that live in host memory");
+  command.Option(
+      "--partitioned", "yes|no", OneOfTwo(options.partitioned, "yes", true, "no", false),
+      "Whether shapes are already those of one device (default: judged from the module)");
+  command.Flag("--copy-host-operands", options.copy_host_operands,
+               "Where an op computes on host data, copy it to the device instead of failing");
+}
+
+void AddPassFlags(Command& command, PassOptions& options) {
+  command.Option("--target", "cuda|xla",
+                 OneOfTwo(options.target, "cuda", Target::kCuda, "xla", Target::kXla),
+                 "cuda lowers the module fully; xla leaves it for XLA to compile");
+  command.Option(
+      "--passes", "LIST",
+      [&options](const std::string& text) {
+        std::vector<std::string> names = absl::StrSplit(text, ',', absl::SkipEmpty());
+        if (names == std::vector<std::string>{"none"}) names.clear();
+        options.passes = std::move(names);
+        return absl::OkStatus();
+      },
+      "The passes to run, in order, or none (default: the target's list)");
+  command.List("--skip-passes", options.skip_passes, "Passes to leave out");
+  command.Flag("--require-donation", options.require_donation, "Exit 1 if a donor stays unused");
+  command.Option(
+      "--peak-allowance", "PERCENT",
+      [&options](const std::string& text) {
+        double percent = -1;
+        if (!absl::SimpleAtod(text, &percent) || !(percent >= 0 && percent <= 1000)) {
+          return BadInput("expected a number from 0 to 1000, not '", text, "'");
+        }
+        options.peak_allowance = percent / 100;
+        return absl::OkStatus();
+      },
+      "How far merging kernels or overlapping transfers may raise the peak (default: 1)");
+}
+
+}  // namespace hloom

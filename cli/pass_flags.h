@@ -1,0 +1,18 @@
+// The flags that fill in PassOptions.
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "cli/command.h"
+#include "passes/options.h"
+
+namespace hloom {
+
+// --donate, --host-params, --host-results and --partitioned: they change what the input means.
+void AddSignatureFlags(Command& command, PassOptions& options);
+// Which passes run, and how.
+void AddPassFlags(Command& command, PassOptions& options);
+
+// Bytes, or a number with a unit: 512MB, 1.5GiB.
+absl::StatusOr<int64_t> ParseSize(const std::string& text);
+
+}  // namespace hloom

@@ -1,0 +1,57 @@
+// Which computations run one instruction after another, and who calls them.
+#pragma once
+
+#include <vector>
+
+#include "absl/status/status.h"
+#include "graph/module.h"
+
+namespace hloom {
+
+// A computation is *sequential* if it is the entry, or a loop, branch or call of a sequential one.
+// The others (fused, async, reducers) describe a single operation and have no buffers of their own.
+class CallGraph {
+ public:
+  explicit CallGraph(const Module& module);
+
+  // Callees before callers, so the entry is last.
+  const std::vector<Computation*>& sequential() const { return sequential_; }
+  // Whether each sequential computation has one call site. Most analyses require it.
+  bool IsFlat() const { return is_flat_; }
+  // The while, conditional or call; null for the entry and for what is not sequential.
+  Instruction* CallerOf(const Computation& computation) const { return callers_[computation]; }
+  // The innermost while whose body or condition holds `computation`, or null.
+  Instruction* EnclosingLoop(const Computation& computation) const;
+
+ private:
+  std::vector<Computation*> sequential_;
+  ComputationMap<Instruction*> callers_;
+  bool is_flat_ = true;
+};
+
+// Gives each loop, branch, call, fusion and async start a callee of its own, and drops unused
+// computations. Clones keep their source positions. Fails past kMaxExpandedInstructions.
+absl::Status FlattenCallGraph(Module& module);
+
+// The operand of a while, conditional or call that arrives as this parameter of this callee.
+int OperandForParameter(const Instruction& caller, int callee_number, int parameter_number);
+
+// Whether the layouts of inner instructions mean something: the module is scheduled, or has a
+// bitcast or a fusion. Raw dumps hold layouts that contradict each other.
+bool LayoutsBind(const Module& module);
+
+// Whether shapes are those of one device. True of every single-device module.
+bool LooksPartitioned(const Module& module);
+
+// Knows which instructions must run even if their result is unused, and keep their order.
+class SideEffects {
+ public:
+  explicit SideEffects(const Module& module);
+  bool Has(const Instruction& instruction) const;
+
+ private:
+  ComputationMap<bool> in_computation_;
+  int known_computations_;
+};
+
+}  // namespace hloom

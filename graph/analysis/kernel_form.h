@@ -1,0 +1,97 @@
+// How a fusion or a bare op divides into the parts of one kernel. The emitter follows this, and
+// the memory plan relies on it to let a result overwrite an operand.
+#pragma once
+
+#include <vector>
+
+#include "graph/module.h"
+
+namespace hloom {
+
+// Operands and results of one kernel: 8 bytes each, within CUDA's 4 KiB of arguments.
+inline constexpr int kMaxKernelArguments = 480;
+// A reduction of at most this many elements to each result is a serial loop in one thread.
+inline constexpr int64_t kMaxSerialReduction = 16;
+
+// An element's *position* is its place in memory order, from 0.
+enum class IndexRelation : uint8_t {
+  kSame,          // Position p of the user reads position p of the operand.
+  kRowBroadcast,  // It reads position p / n, for a constant n.
+  kOther,
+};
+IndexRelation RelationOf(const Instruction& user, int operand_number);
+
+// A reduction's input in memory order, with adjacent dimensions of one role merged and those of
+// extent 1 dropped. Kept and reduced runs alternate, major first.
+struct ReductionSpace {
+  explicit ReductionSpace(const Instruction& reduce);
+  bool operator==(const ReductionSpace&) const = default;
+
+  // Every reduced dimension is minor to every kept one: input position p goes to result p /
+  // reduced.
+  bool IsRowReduction() const { return minor_is_reduced && extents.size() <= 2; }
+
+  IntList extents;
+  bool minor_is_reduced = false;
+  int64_t kept = 1;
+  int64_t reduced = 1;
+};
+
+// Whether threads should share each result: the reduction is long, and its results lie in the
+// order of the kept dimensions.
+bool IsParallelReduction(const Instruction& instruction);
+
+struct KernelOutput {
+  const Instruction* value = nullptr;
+  int element = 0;  // Of a value that is a tuple, such as a variadic reduce.
+  int member = 0;
+};
+
+// A part with a range of blocks of its own. Every node that is no hero is computed element by
+// element where it is needed.
+struct KernelMember {
+  enum Kind : uint8_t {
+    // Each thread computes some positions of every output; all have one element count.
+    kLoop,
+    // The heroes share one ReductionSpace. Each output has `kept` or `kept * reduced` elements.
+    // Wherever a hero is read, it is at the result that the reading position belongs to. Only row
+    // reductions are read by full-size outputs or by other heroes' inputs.
+    kReduction,
+    // The hero is a dynamic-update-slice or a scatter whose result already holds its operand. Only
+    // the updates are visited. The hero is the only output, perhaps behind bitcasts.
+    kUpdate,
+    kScatter,
+  };
+  Kind kind = kLoop;
+  std::vector<int> outputs;                // Result leaves.
+  std::vector<const Instruction*> heroes;  // In dependency order.
+};
+
+// Contract with the emitter, where MayOverwrite() holds: the thread that writes a position is the
+// only one that reads that position of the operand, and it computes every output's element there
+// before it stores any.
+class KernelForm {
+ public:
+  // A fusion, an elemental op or a scatter.
+  explicit KernelForm(const Instruction& instruction);
+
+  const std::vector<KernelMember>& members() const { return members_; }
+  const std::vector<KernelOutput>& outputs() const { return outputs_; }  // By result leaf.
+  // The operand that `node` stands for (a fusion's parameter, a bare op's operand), or -1.
+  int OperandOf(const Instruction& node) const;
+  // Whether the result leaf may share the operand's buffer, if nothing reads that afterwards.
+  bool MayOverwrite(int operand_number, int result_leaf) const;
+
+ private:
+  const Instruction* instruction_;
+  std::vector<KernelMember> members_;
+  std::vector<KernelOutput> outputs_;
+  std::vector<int> only_aligned_reader_;  // By operand: a member, or -1.
+};
+
+// The values that a fusion or a bare op returns, by result leaf; `member` is not set.
+std::vector<KernelOutput> OutputsOf(const Instruction& instruction);
+// The update or scatter behind an output, if it can work in its operand's buffer; else null.
+const Instruction* InPlaceHero(const Instruction& instruction, const KernelOutput& output);
+
+}  // namespace hloom

@@ -1,0 +1,47 @@
+// Counters, trip counts and offsets that the host can compute without asking the device.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "graph/analysis/dataflow.h"
+
+namespace hloom {
+
+// Applies an elementwise op to integer or pred scalars as HLO does: wrapping, x / 0 = -1.
+// Nothing if the host does not compute this op.
+std::optional<int64_t> EvaluateScalar(const Instruction& instruction, IntSpan operands);
+
+// A *host scalar* is an integer or pred scalar that depends only on constants, through ops that
+// EvaluateScalar() knows and through loop slots. The bundle keeps it in a host variable and hands
+// it to kernels by value. Only a constant also has memory; where another must be in memory, the
+// `copies` pass has put a copy, which is never a host scalar. One may be seen through a bitcast.
+class Loops {
+ public:
+  explicit Loops(const Dataflow& dataflow);
+
+  bool IsHostScalar(ValueId id) const { return is_host_scalar_[id]; }
+  bool IsHostScalar(const Instruction& instruction) const {
+    return instruction.shape().IsArray() && IsHostScalar(dataflow_->ValueOf(instruction));
+  }
+  // The same at every entry to the loop, and proved: an annotation is not trusted.
+  std::optional<int64_t> TripCount(const Instruction& loop) const;
+  // How often the computation runs in one run of the module; nothing under an unknown trip count.
+  // Every branch of a conditional counts.
+  std::optional<int64_t> RunCount(const Computation& computation) const;
+  // For each iteration of `loop`, what each of `values` (in its body) holds. Nothing if that is
+  // not the same at every entry, or is too much work.
+  std::optional<std::vector<IntList>> Tabulate(const Instruction& loop,
+                                               std::span<const ValueId> values) const;
+
+ private:
+  void FindHostScalars();
+  std::optional<int64_t> CountTrips(const Instruction& loop) const;
+
+  const Dataflow* dataflow_;
+  std::vector<bool> is_host_scalar_;
+  ComputationMap<std::optional<int64_t>> trip_counts_;  // By body.
+};
+
+}  // namespace hloom

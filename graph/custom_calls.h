@@ -1,0 +1,38 @@
+// The custom calls and custom fusions whose meaning hloom knows.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "graph/instruction.h"
+
+namespace hloom {
+
+inline constexpr std::string_view kAllocateBuffer = "AllocateBuffer";
+inline constexpr std::string_view kMoveToHost = "MoveToHost";
+inline constexpr std::string_view kMoveToDevice = "MoveToDevice";
+inline constexpr std::string_view kAnnotatePlacement = "annotate_device_placement";
+
+// Config names of the kCustom fusions that only hloom can compile.
+inline constexpr std::string_view kHorizontalFusion = "hloom_horizontal";
+inline constexpr std::string_view kDynamicSliceFusion = "hloom_dynamic_slice";
+// Several results of unequal shapes, or a reduction whose result is used along its own rows.
+inline constexpr std::string_view kReductionFusion = "hloom_reduction";
+inline constexpr std::string_view kMultiOutputFusion = "hloom_multi_output";
+
+// An identity that only carries a sharding.
+bool IsShardingHint(const Instruction& instruction);
+
+enum class PlacementRequest : uint8_t { kNone, kToHost, kToDevice };
+// Reads every spelling of a move between host and device memory.
+PlacementRequest PlacementRequestOf(const Instruction& instruction);
+// A region that the user asked to run on the host.
+bool IsHostCompute(const Instruction& instruction);
+
+// The value of one frontend attribute, or empty.
+std::string FrontendAttribute(const Instruction& instruction, std::string_view key);
+
+std::string CustomFusionConfig(std::string_view name);  // For Annotations::backend_config.
+bool IsCustomFusion(const Instruction& instruction, std::string_view name);
+
+}  // namespace hloom

@@ -1,0 +1,19 @@
+// What a module may hold. Readers refuse anything larger, so later code can rely on these.
+#pragma once
+
+#include <cstdint>
+
+namespace hloom {
+
+inline constexpr int64_t kMaxInputBytes = (int64_t{1} << 31) - 1;
+inline constexpr int kMaxRank = 64;
+// Of tuples within tuples. Code may recurse over a shape because of this.
+inline constexpr int kMaxShapeDepth = 64;
+// With 16-byte elements, the sizes of 2^10 such arrays still add up within 63 bits.
+inline constexpr int64_t kMaxElements = int64_t{1} << 48;
+// Of computations calling computations.
+inline constexpr int kMaxCallDepth = 256;
+// After every call site has been given its own copy of its callee.
+inline constexpr int64_t kMaxExpandedInstructions = 20'000'000;
+
+}  // namespace hloom

@@ -1,0 +1,50 @@
+// Abseil's StrCat for std::string_view, which Debian 12's abseil keeps apart from its own.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+
+namespace hloom {
+
+inline absl::string_view ToAbsl(std::string_view text) { return {text.data(), text.size()}; }
+inline std::string_view FromAbsl(absl::string_view text) { return {text.data(), text.size()}; }
+
+template <typename Piece>
+decltype(auto) AsAbslPiece(const Piece& piece) {
+  if constexpr (std::is_same_v<Piece, std::string_view>) {
+    return ToAbsl(piece);
+  } else {
+    return piece;
+  }
+}
+
+template <typename... Pieces>
+std::string StrCat(const Pieces&... pieces) {
+  return absl::StrCat(AsAbslPiece(pieces)...);
+}
+
+template <typename... Pieces>
+void StrAppend(std::string& out, const Pieces&... pieces) {
+  absl::StrAppend(&out, AsAbslPiece(pieces)...);
+}
+
+// Input that cannot be read, or bad usage: exit status 2.
+template <typename... Pieces>
+absl::Status BadInput(const Pieces&... pieces) {
+  return absl::InvalidArgumentError(StrCat(pieces...));
+}
+
+// Something wrong with a module that could be read: exit status 1.
+template <typename... Pieces>
+absl::Status Refusal(const Pieces&... pieces) {
+  return absl::FailedPreconditionError(StrCat(pieces...));
+}
+
+// 1.5 GiB, 312 B.
+std::string HumanBytes(int64_t bytes);
+
+}  // namespace hloom

@@ -1,0 +1,15 @@
+// The values of a constant as text: 1.5, {{1, 2}, {3, 4}}, {...}.
+#pragma once
+
+#include <string>
+
+#include "graph/literal.h"
+#include "graph/text/scanner.h"
+
+namespace hloom {
+
+Literal ReadLiteral(Scanner& scanner, Shape shape);
+// Reading the text back gives the same bits, here and in XLA.
+void AppendLiteral(std::string& out, const Literal& literal);
+
+}  // namespace hloom

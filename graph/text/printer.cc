@@ -1,0 +1,155 @@
+#include "graph/text/printer.h"
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/text/attribute_text.h"
+#include "graph/text/header_text.h"
+#include "graph/text/literal_text.h"
+
+namespace hloom {
+namespace {
+
+// The operation inside an async start, update or done that is written as one with it; else null.
+const Instruction* SugaredOperation(const Instruction& instruction) {
+  const Instruction* start = &instruction;
+  if (start->Is(Opcode::kAsyncDone)) start = &start->operand(0);
+  while (start->Is(Opcode::kAsyncUpdate) && start->operand_count() > 0) start = &start->operand(0);
+  if (!start->Is(Opcode::kAsyncStart) || start->callees().empty()) return nullptr;
+  return start->callee().spelling.is_async_sugar ? &start->callee().root() : nullptr;
+}
+
+class Printer {
+ public:
+  Printer(std::string& out, bool with_metadata) : out_(out), with_metadata_(with_metadata) {}
+
+  void Print(const Computation& computation) {
+    Append(computation.IsEntry() ? "\nENTRY %" : "\n%", computation.name(), " (");
+    for (const Instruction* parameter : computation.parameters()) {
+      Append(parameter->parameter_number() > 0 ? ", " : "", parameter->name(), ": ",
+             parameter->shape().plain_text());
+    }
+    Append(") -> ", computation.root().shape().plain_text(), " {\n");
+    for (const Instruction& instruction : computation.instructions()) {
+      Append(&instruction == &computation.root() ? "  ROOT " : "  ");
+      Print(instruction);
+      out_ += '\n';
+    }
+    out_ += '}';
+    if (const std::string_view thread = computation.spelling.execution_thread; !thread.empty()) {
+      Append(", execution_thread=", Quoted(thread));
+    }
+    out_ += '\n';
+  }
+
+  void Print(const Instruction& instruction) {
+    const Instruction* sugared = SugaredOperation(instruction);
+    Append("%", instruction.name(), " = ", instruction.shape().text(), " ");
+    if (sugared != nullptr) {
+      Append(sugared->opcode_text(), instruction.opcode_text().substr(std::size("async") - 1));
+    } else {
+      Append(instruction.opcode_text());
+    }
+    PrintArguments(instruction);
+    if (sugared != nullptr && instruction.Is(Opcode::kAsyncStart)) {
+      if (const std::string* thread = instruction.attributes().Find(attr::kAsyncExecutionThread)) {
+        Append(", async_execution_thread=", Quoted(*thread));
+      }
+      PrintAttributes(*sugared);
+    } else {
+      PrintAttributes(instruction);
+    }
+    const Annotations& annotations = instruction.annotations();
+    AppendIfPresent(", sharding=", annotations.sharding);
+    AppendIfPresent(", frontend_attributes=", annotations.frontend_attributes);
+    if (!instruction.control_predecessors().empty()) {
+      Append(", control-predecessors=");
+      PrintNames(instruction.control_predecessors());
+    }
+    if (with_metadata_) AppendIfPresent(", metadata=", annotations.metadata);
+    AppendIfPresent(", backend_config=", annotations.backend_config);
+  }
+
+ private:
+  template <typename... Pieces>
+  void Append(const Pieces&... pieces) {
+    (out_.append(std::string_view(pieces)), ...);
+  }
+
+  void AppendIfPresent(std::string_view label, std::string_view value) {
+    if (!value.empty()) Append(label, value);
+  }
+
+  template <typename Named>
+  void PrintNames(std::span<Named* const> items) {
+    out_ += '{';
+    for (size_t i = 0; i < items.size(); ++i) Append(i > 0 ? ", %" : "%", items[i]->name());
+    out_ += '}';
+  }
+
+  void PrintArguments(const Instruction& instruction) {
+    out_ += '(';
+    if (instruction.Is(Opcode::kParameter)) StrAppend(out_, instruction.parameter_number());
+    if (instruction.Is(Opcode::kConstant)) AppendLiteral(out_, instruction.literal());
+    for (int i = 0; i < instruction.operand_count(); ++i) {
+      if (i > 0) Append(", ");
+      if (i > 0 && i % 5 == 0) StrAppend(out_, "/*index=", i, "*/");
+      out_ += '%';
+      Append(instruction.operand(i).name());
+    }
+    out_ += ')';
+  }
+
+  void PrintAttributes(const Instruction& instruction) {
+    if (instruction.attributes() == Attributes()) return;
+    if (!instruction.callees().empty()) return FormatAttributes(instruction);
+    const auto [known, is_new] = formatted_.try_emplace(instruction.attributes());
+    if (!is_new) return Append(known->second);
+    const size_t start = out_.size();
+    FormatAttributes(instruction);
+    known->second = out_.substr(start);
+  }
+
+  void FormatAttributes(const Instruction& instruction) {
+    std::span<Computation* const> callees = instruction.callees();
+    for (const auto& [id, value] : instruction.attributes().entries()) {
+      const AttributeInfo& info = InfoOf(id);
+      if (info.text.empty()) continue;
+      Append(", ", info.text, "=");
+      if (!NamesCallees(id)) {
+        AppendAttributeValue(out_, info.kind, value);
+        continue;
+      }
+      const size_t count = std::get<int64_t>(value);
+      info.kind == AttributeKind::kCallee ? Append("%", callees[0]->name())
+                                          : PrintNames(callees.first(count));
+      callees = callees.subspan(count);
+    }
+    for (const auto& [name, value] : instruction.attributes().unknown()) {
+      Append(", ", name, "=", value);
+    }
+  }
+
+  std::string& out_;
+  bool with_metadata_;
+  absl::flat_hash_map<Attributes, std::string> formatted_;
+};
+
+}  // namespace
+
+std::string PrintModule(const Module& module) {
+  std::string out;
+  out.reserve(module.source_text().size() * 5 / 4 + module.InstructionCount() * 32);
+  AppendHeader(out, module.header);
+  Printer printer(out, /*with_metadata=*/true);
+  for (const Computation* computation : module.CalleesFirst()) {
+    if (!computation->spelling.is_async_sugar) printer.Print(*computation);
+  }
+  return out;
+}
+
+std::string PrintInstruction(const Instruction& instruction) {
+  std::string out;
+  Printer(out, /*with_metadata=*/false).Print(instruction);
+  return out;
+}
+
+}  // namespace hloom

@@ -1,0 +1,174 @@
+#include "graph/text/scanner.h"
+
+#include <charconv>
+#include <cstring>
+
+#include "absl/strings/escaping.h"
+
+namespace hloom {
+
+constinit const std::array<uint8_t, 256> Scanner::kClasses = [] {
+  std::array<uint8_t, 256> classes{};
+  const auto mark = [&](std::string_view bytes, uint8_t flags) {
+    for (char c : bytes) classes[static_cast<uint8_t>(c)] |= flags;
+  };
+  mark("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_", kNameStart | kNamePart);
+  mark("0123456789.-", kNamePart);
+  mark(" \t\r\n/", kBlankStart);
+  mark("(){}[]\"/", kStructural);
+  return classes;
+}();
+
+void Scanner::SkipBlank() {
+  while (at_ < end_ && (kClasses[static_cast<uint8_t>(*at_)] & kBlankStart) != 0) {
+    if (*at_ != '/') {
+      ++at_;
+    } else if (!SkipComment()) {
+      return;
+    }
+  }
+}
+
+bool Scanner::SkipComment() {
+  if (Raw(1) == '/') {
+    at_ += std::min(Rest().find('\n'), Rest().size());
+    return true;
+  }
+  if (Raw(1) != '*') return false;
+  const size_t close = Rest().find("*/", 2);
+  if (close == std::string_view::npos) FailAt(raw_offset(), "this comment never ends");
+  at_ += close + 2;
+  return true;
+}
+
+void Scanner::SkipString() {
+  for (const char* quote = at_ + 1;; ++quote) {
+    quote = static_cast<const char*>(std::memchr(quote, '"', end_ - quote));
+    if (quote == nullptr) FailAt(raw_offset(), "this string never ends");
+    const char* escapes = quote;
+    while (escapes[-1] == '\\') --escapes;
+    if ((quote - escapes) % 2 == 0) {
+      at_ = quote + 1;
+      return;
+    }
+  }
+}
+
+bool Scanner::Take(std::string_view symbols) {
+  Peek();
+  if (!Rest().starts_with(symbols)) return false;
+  at_ += symbols.size();
+  return true;
+}
+
+bool Scanner::TakeKeyword(std::string_view keyword) {
+  return Peek() == keyword[0] && !IsNamePart(Raw(keyword.size())) && Take(keyword);
+}
+
+void Scanner::Expect(std::string_view symbols) {
+  if (!Take(symbols)) FailExpected(StrCat("'", symbols, "'"));
+}
+
+std::string_view Scanner::Name(std::string_view what) {
+  const size_t sigil = Peek() == '%' ? 1 : 0;
+  if (!IsNameStart(Raw(sigil))) FailExpected(what);
+  const char* start = at_ + sigil;
+  const char* stop = start + 1;
+  while (stop < end_ && IsNamePart(*stop)) ++stop;
+  at_ = stop;
+  return {start, stop};
+}
+
+std::string_view Scanner::Word() {
+  const size_t start = Offset();
+  while (IsNamePart(Raw()) || Raw() == '+') ++at_;
+  return Since(start);
+}
+
+int64_t Scanner::Integer() {
+  Peek();
+  int64_t value = 0;
+  const auto [stop, error] = std::from_chars(at_, end_, value);
+  if (error == std::errc::result_out_of_range) FailAt(Offset(), "this number exceeds 64 bits");
+  if (error != std::errc()) FailExpected("an integer");
+  at_ = stop;
+  return value;
+}
+
+bool Scanner::Boolean() {
+  if (TakeKeyword("true")) return true;
+  if (!TakeKeyword("false")) FailExpected("true or false");
+  return false;
+}
+
+IntList Scanner::Integers() {
+  IntList values;
+  List('{', '}', [&] { values.push_back(Integer()); });
+  return values;
+}
+
+std::string Scanner::String() {
+  if (Peek() != '"') FailExpected("a quoted string");
+  const size_t start = raw_offset();
+  const std::string_view quoted = Group();
+  std::string text;
+  std::string error;
+  if (!absl::CUnescape(ToAbsl(quoted.substr(1, quoted.size() - 2)), &text, &error)) {
+    FailAt(start, "bad escape in a string: ", error);
+  }
+  return text;
+}
+
+std::string_view Scanner::Group() {
+  const size_t start = Offset();
+  if (std::string_view("({[\"").find(Raw()) == std::string_view::npos) FailExpected("'{'");
+  // Mismatched kinds of bracket are left to whoever reads the text.
+  int64_t depth = 0;
+  do {
+    const char* next = at_;
+    while (next < end_ && (kClasses[static_cast<uint8_t>(*next)] & kStructural) == 0) ++next;
+    at_ = next;
+    if (at_ == end_) FailAt(start, "this bracket is never closed");
+    if (*at_ == '"') {
+      SkipString();
+    } else if (*at_ == '/') {
+      if (!SkipComment()) ++at_;
+    } else {
+      depth += *at_ == '(' || *at_ == '{' || *at_ == '[' ? 1 : -1;
+      ++at_;
+    }
+  } while (depth > 0);
+  return Since(start);
+}
+
+std::string_view Scanner::AnyValue() {
+  const size_t start = Offset();
+  while (true) {
+    const char c = Raw();
+    if (c == '{' || c == '(' || c == '[' || c == '"') {
+      Group();
+    } else if ((c == ' ' && Raw(1) == '{') ||
+               (c > ' ' && c != ',' && c != '}' && c != ')' && c != ']' &&
+                !(c == '/' && (Raw(1) == '/' || Raw(1) == '*')))) {
+      ++at_;
+    } else {
+      break;
+    }
+  }
+  if (raw_offset() == start) FailExpected("a value");
+  return Since(start);
+}
+
+void Scanner::FailExpected(std::string_view what) {
+  if (AtEnd()) FailAt(Offset(), "expected ", what, ", but the file ends");
+  size_t length = 1;
+  while (length < 32 && IsNamePart(Raw(length)) && (IsNamePart(Raw()) || Raw() == '%')) ++length;
+  FailAt(Offset(), "expected ", what, ", found '", absl::CEscape(ToAbsl(Rest().substr(0, length))),
+         "'");
+}
+
+std::string Quoted(std::string_view text) {
+  return StrCat("\"", absl::CEscape(ToAbsl(text)), "\"");
+}
+
+}  // namespace hloom

@@ -1,0 +1,106 @@
+// The tokens of HLO text, read on demand.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "graph/shape.h"
+#include "graph/strings.h"
+
+namespace hloom {
+
+// Thrown by the scanner and the code built on it, and turned into a Status at their boundary.
+struct SyntaxError {
+  size_t offset;
+  std::string cause;
+};
+
+// Every method but Raw() and SkipRaw() first skips white space and comments.
+class Scanner {
+ public:
+  explicit Scanner(std::string_view text)
+      : begin_(text.data()), at_(text.data()), end_(text.data() + text.size()) {}
+
+  static bool IsNameStart(char c) { return (kClasses[static_cast<uint8_t>(c)] & kNameStart) != 0; }
+  static bool IsNamePart(char c) { return (kClasses[static_cast<uint8_t>(c)] & kNamePart) != 0; }
+
+  // The byte `ahead` of the cursor, or NUL past the end.
+  char Raw(size_t ahead = 0) const { return ahead < end_ - at_ ? at_[ahead] : '\0'; }
+  void SkipRaw(size_t count) { at_ += count; }
+  size_t raw_offset() const { return at_ - begin_; }
+  void Seek(size_t offset) { at_ = begin_ + offset; }
+  std::string_view Since(size_t offset) const { return {begin_ + offset, at_}; }
+  std::string_view Rest() const { return {at_, end_}; }
+
+  char Peek() {
+    if (at_ < end_ && *at_ == ' ') ++at_;
+    if (at_ < end_ && (kClasses[static_cast<uint8_t>(*at_)] & kBlankStart) != 0) SkipBlank();
+    return Raw();
+  }
+  size_t Offset() {
+    Peek();
+    return raw_offset();
+  }
+  bool AtEnd() { return Peek() == '\0' && at_ == end_; }
+  bool Take(char c) {
+    if (Peek() != c) return false;
+    ++at_;
+    return true;
+  }
+  bool Take(std::string_view symbols);
+  // Unless more of a name follows.
+  bool TakeKeyword(std::string_view keyword);
+  void Expect(char c) {
+    if (!Take(c)) FailExpected(StrCat("'", std::string(1, c), "'"));
+  }
+  void Expect(std::string_view symbols);
+
+  // With or without a leading %, which is dropped. `what` is for the message.
+  std::string_view Name(std::string_view what);
+  // A run of name bytes and signs: a number, an enumerator, 1x2_3. Possibly empty.
+  std::string_view Word();
+  int64_t Integer();
+  bool Boolean();
+  IntList Integers();  // {1,2}
+  std::string String();
+  // A quoted string or a bracketed group, delimiters included.
+  std::string_view Group();
+  // An attribute's value in any syntax: words, strings and groups up to a comma or a line's end.
+  std::string_view AnyValue();
+
+  // Calls `item` for each entry of `open` a, b `close`.
+  template <typename Item>
+  void List(char open, char close, Item item) {
+    Expect(open);
+    if (Take(close)) return;
+    do {
+      item();
+    } while (Take(','));
+    if (!Take(close)) FailExpected(StrCat("',' or '", std::string(1, close), "'"));
+  }
+
+  template <typename... Pieces>
+  [[noreturn]] static void FailAt(size_t offset, const Pieces&... cause) {
+    throw SyntaxError{offset, StrCat(cause...)};
+  }
+  [[noreturn]] void FailExpected(std::string_view what);
+
+ private:
+  enum : uint8_t { kNameStart = 1, kNamePart = 2, kBlankStart = 4, kStructural = 8 };
+  static const std::array<uint8_t, 256> kClasses;
+
+  void SkipBlank();
+  bool SkipComment();
+  void SkipString();
+
+  const char* begin_;
+  const char* at_;
+  const char* end_;
+};
+
+// In double quotes, with C escapes.
+std::string Quoted(std::string_view text);
+
+}  // namespace hloom

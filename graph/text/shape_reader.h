@@ -1,0 +1,27 @@
+// Reads shapes: f32[2,3]{1,0:S(5)}, (s32[], token[]).
+#pragma once
+
+#include <string_view>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/shape.h"
+#include "graph/text/scanner.h"
+
+namespace hloom {
+
+// Parses each distinct spelling once. The text must outlive the reader.
+class ShapeReader {
+ public:
+  // An array written without a layout is row-major.
+  Shape Read(Scanner& scanner);
+  static bool StartsShape(Scanner& scanner);
+
+ private:
+  Shape Parse(Scanner& scanner, int depth);
+
+  absl::flat_hash_map<std::string_view, Shape> by_spelling_;
+};
+
+absl::StatusOr<Shape> ParseShape(std::string_view text);
+
+}  // namespace hloom

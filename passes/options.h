@@ -1,0 +1,36 @@
+// What the user can tell the passes.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace hloom {
+
+enum class Target : uint8_t { kCuda, kXla };
+
+struct PassOptions {
+  std::optional<Target> target;     // Unset: cuda, unless the module still has to be partitioned.
+  std::optional<bool> partitioned;  // Unset: judged from the module.
+  std::optional<std::vector<std::string>> passes;  // Unset: the target's default list.
+  std::vector<std::string> skip_passes;
+
+  // Each item is a number, a range such as 2-5, a name pattern, or `all`.
+  std::vector<std::string> donate;
+  std::vector<std::string> host_params;
+  std::vector<std::string> host_results;
+  bool require_donation = false;
+  // Move host data to the device where an op computes on it, instead of refusing the module.
+  bool copy_host_operands = false;
+  // How far a pass that saves time may raise the planned peak, as a share of it.
+  double peak_allowance = 0.01;
+
+  std::optional<int64_t> fit_bytes;
+  bool fit_may_offload_parameters = false;
+  std::string device = "h100";
+  std::optional<double> link_bytes_per_second;
+  std::optional<double> memory_bytes_per_second;
+};
+
+}  // namespace hloom
