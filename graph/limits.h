@@ -13,6 +13,8 @@ inline constexpr int kMaxShapeDepth = 64;
 inline constexpr int64_t kMaxElements = int64_t{1} << 48;
 // Of computations calling computations.
 inline constexpr int kMaxCallDepth = 256;
+// Of instructions and computations written inside instructions, in HLO text.
+inline constexpr int kMaxTextNesting = 64;
 // After every call site has been given its own copy of its callee.
 inline constexpr int64_t kMaxExpandedInstructions = 20'000'000;
 

@@ -138,6 +138,16 @@ void ReadModuleAttribute(Scanner& scanner, ModuleHeader& header) {
   }
 }
 
+// XLA takes a bare s2 for a type, and a bare nan or manual for a keyword.
+bool ReadsAsName(std::string_view name) {
+  constexpr std::string_view kKeywords =
+      " true false inf nan HloModule ENTRY ROOT maximal replicated manual unknown unreduced "
+      "last_tile_dim_replicate shard_as shard_like FileNames FunctionNames FileLocations "
+      "StackFrames ";
+  return !ElementTypeNamed(name) &&
+         kKeywords.find(StrCat(" ", name, " ")) == std::string_view::npos;
+}
+
 void AppendDonation(std::string& out, const ModuleHeader& header) {
   for (const InputOutputAlias& alias : header.aliases) {
     StrAppend(out, &alias == header.aliases.data() ? ", input_output_alias={ " : ", ",
@@ -159,6 +169,7 @@ ModuleHeader ReadHeader(Scanner& scanner) {
   ModuleHeader header;
   if (scanner.TakeKeyword("HloModule")) {
     header.name = scanner.Name("the module's name");
+    scanner.Take(':');  // In old dumps.
     while (scanner.Take(',')) ReadModuleAttribute(scanner, header);
   }
   StackFrameIndex& tables = header.stack_frames;
@@ -171,8 +182,7 @@ ModuleHeader ReadHeader(Scanner& scanner) {
 }
 
 void AppendHeader(std::string& out, const ModuleHeader& header) {
-  // Without the %, XLA would take a name such as s2 for a type.
-  StrAppend(out, "HloModule ", ElementTypeNamed(header.name) ? "%" : "", header.name,
+  StrAppend(out, "HloModule ", ReadsAsName(header.name) ? "" : "%", header.name,
             header.is_scheduled ? ", is_scheduled=true" : "");
   AppendDonation(out, header);
   StrAppend(out, ", entry_computation_layout={", Shape::Tuple(header.parameter_shapes).text(), "->",

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "graph/text/shape_reader.h"
-
 namespace hloom {
 namespace {
 
@@ -127,7 +125,8 @@ void AppendFloat(std::string& out, ElementType type, uint64_t bits) {
   char* end = nullptr;
   if (type == ElementType::kF32) {
     end = std::to_chars(digits, limit, static_cast<float>(value), kGeneral).ptr;
-  } else if (type != ElementType::kF64) {
+  } else if (type != ElementType::kF64 && InfoOf(type).mantissa_bits > 0) {
+    // XLA rounds up whatever lies above the least power of two, so those get all their digits.
     end = std::to_chars(digits, limit, value, kGeneral, 5).ptr;
   }
   if (end == nullptr || !ReadsBackAs({digits, end}, type, bits)) {
@@ -166,12 +165,12 @@ void AppendValues(std::string& out, const Literal& literal, int dimension, int64
 
 Literal ReadLiteral(Scanner& scanner, Shape shape) {
   Literal literal{shape};
+  // Old dumps repeat an array's type and dimensions before its values.
+  if (shape.IsArray() && scanner.Peek() == shape.plain_text()[0]) scanner.Take(shape.plain_text());
   if (shape.IsTuple()) {
     scanner.Expect('(');
     for (Shape element : shape.elements()) {
       if (!literal.elements.empty()) scanner.Expect(',');
-      // Old dumps repeat each element's shape.
-      if (scanner.Peek() != '(' && ShapeReader::StartsShape(scanner)) ShapeReader().Read(scanner);
       literal.elements.push_back(ReadLiteral(scanner, element));
     }
     scanner.Expect(')');

@@ -1,21 +1,13 @@
 #include "graph/text/printer.h"
 
 #include "absl/container/flat_hash_map.h"
+#include "graph/text/async_sugar.h"
 #include "graph/text/attribute_text.h"
 #include "graph/text/header_text.h"
 #include "graph/text/literal_text.h"
 
 namespace hloom {
 namespace {
-
-// The operation inside an async start, update or done that is written as one with it; else null.
-const Instruction* SugaredOperation(const Instruction& instruction) {
-  const Instruction* start = &instruction;
-  if (start->Is(Opcode::kAsyncDone)) start = &start->operand(0);
-  while (start->Is(Opcode::kAsyncUpdate) && start->operand_count() > 0) start = &start->operand(0);
-  if (!start->Is(Opcode::kAsyncStart) || start->callees().empty()) return nullptr;
-  return start->callee().spelling.is_async_sugar ? &start->callee().root() : nullptr;
-}
 
 class Printer {
  public:
@@ -50,12 +42,10 @@ class Printer {
     }
     PrintArguments(instruction);
     if (sugared != nullptr && instruction.Is(Opcode::kAsyncStart)) {
-      if (const std::string* thread = instruction.attributes().Find(attr::kAsyncExecutionThread)) {
-        Append(", async_execution_thread=", Quoted(*thread));
-      }
-      PrintAttributes(*sugared);
+      PrintAttributes(instruction.attributes().Without(attr::kCalls), {});
+      PrintAttributes(sugared->attributes(), sugared->callees());
     } else {
-      PrintAttributes(instruction);
+      PrintAttributes(instruction.attributes(), instruction.callees());
     }
     const Annotations& annotations = instruction.annotations();
     AppendIfPresent(", sharding=", annotations.sharding);
@@ -98,19 +88,18 @@ class Printer {
     out_ += ')';
   }
 
-  void PrintAttributes(const Instruction& instruction) {
-    if (instruction.attributes() == Attributes()) return;
-    if (!instruction.callees().empty()) return FormatAttributes(instruction);
-    const auto [known, is_new] = formatted_.try_emplace(instruction.attributes());
+  void PrintAttributes(Attributes attributes, std::span<Computation* const> callees) {
+    if (attributes == Attributes()) return;
+    if (!callees.empty()) return FormatAttributes(attributes, callees);
+    const auto [known, is_new] = formatted_.try_emplace(attributes);
     if (!is_new) return Append(known->second);
     const size_t start = out_.size();
-    FormatAttributes(instruction);
+    FormatAttributes(attributes, callees);
     known->second = out_.substr(start);
   }
 
-  void FormatAttributes(const Instruction& instruction) {
-    std::span<Computation* const> callees = instruction.callees();
-    for (const auto& [id, value] : instruction.attributes().entries()) {
+  void FormatAttributes(Attributes attributes, std::span<Computation* const> callees) {
+    for (const auto& [id, value] : attributes.entries()) {
       const AttributeInfo& info = InfoOf(id);
       if (info.text.empty()) continue;
       Append(", ", info.text, "=");
@@ -123,7 +112,7 @@ class Printer {
                                           : PrintNames(callees.first(count));
       callees = callees.subspan(count);
     }
-    for (const auto& [name, value] : instruction.attributes().unknown()) {
+    for (const auto& [name, value] : attributes.unknown()) {
       Append(", ", name, "=", value);
     }
   }
@@ -141,7 +130,7 @@ std::string PrintModule(const Module& module) {
   AppendHeader(out, module.header);
   Printer printer(out, /*with_metadata=*/true);
   for (const Computation* computation : module.CalleesFirst()) {
-    if (!computation->spelling.is_async_sugar) printer.Print(*computation);
+    if (!IsSugared(*computation)) printer.Print(*computation);
   }
   return out;
 }

@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_replace.h"
 #include "graph/limits.h"
 #include "graph/source.h"
+#include "graph/text/async_sugar.h"
 #include "graph/text/attribute_text.h"
 #include "graph/text/header_text.h"
+#include "graph/text/implied_shape.h"
 #include "graph/text/literal_text.h"
 #include "graph/text/shape_reader.h"
 
@@ -26,136 +29,149 @@ struct AttributeList {
   std::vector<Written> written;
   std::string spelling;  // Equal spellings give equal Attributes.
   std::vector<Computation*> callees;
+  int call_depth = 0;
   std::vector<Instruction*> control_predecessors;
   Annotations annotations;
   bool has_annotations = false;
 };
 
-// dynamic-slice-start is async-start around a dynamic-slice; likewise -update and -done.
-struct OpcodeSpelling {
-  Opcode opcode;
-  std::optional<Opcode> wrapped;
-};
-
-OpcodeSpelling ReadOpcode(std::string_view text) {
-  if (const std::optional<Opcode> opcode = OpcodeNamed(text)) return {*opcode};
-  for (Opcode async : {Opcode::kAsyncStart, Opcode::kAsyncUpdate, Opcode::kAsyncDone}) {
-    const std::string_view suffix = NameOf(async).substr(NameOf(async).find('-'));
-    if (!text.ends_with(suffix)) continue;
-    if (const auto wrapped = OpcodeNamed(text.substr(0, text.size() - suffix.size()))) {
-      return {async, wrapped};
-    }
-  }
-  return {Opcode::kUnknown};
+// An unknown op may give a known name another syntax, as an in-place collective-permute does.
+bool HasUsualSyntax(AttributeId id, Opcode operation) {
+  return operation != Opcode::kUnknown &&
+         (id != AttributeId::kSliceSizes || (InfoOf(operation).traits & kCollective) == 0);
 }
 
-class Reader {
- public:
-  explicit Reader(Module& module) : module_(module), scanner_(module.source_text()) {}
-
-  void ReadModule() {
-    scanner_.Take("\xEF\xBB\xBF");
-    module_.header = ReadHeader(scanner_);
-    Computation* entry = nullptr;
-    Computation* last = nullptr;
-    do {
-      const size_t offset = scanner_.Offset();
-      const bool is_entry = scanner_.TakeKeyword("ENTRY");
-      if (is_entry && entry != nullptr) Scanner::FailAt(offset, "a second ENTRY computation");
-      last = &ReadComputation();
-      if (is_entry) entry = last;
-    } while (!scanner_.AtEnd());
-    module_.set_entry(entry != nullptr ? *entry : *last);
-    CompleteHeader();
-  }
-
- private:
+// What is known of the module so far.
+struct ModuleScope {
   struct Defined {
     Computation* computation;
     int call_depth;
   };
 
-  void CompleteHeader() {
-    ModuleHeader& header = module_.header;
-    const Computation& entry = module_.entry();
-    if (header.name.empty()) header.name = StrCat("module_", entry.name());
-    if (header.result_shape) return;
-    for (const Instruction* parameter : entry.parameters()) {
-      header.parameter_shapes.push_back(parameter->shape());
-    }
-    header.result_shape = entry.root().shape();
+  explicit ModuleScope(Module& module) : module(module), scanner(module.source_text()) {}
+
+  // For what is written inside an instruction, without a name. These are the names XLA gives.
+  std::string_view NameFor(const std::string& stem) {
+    const int earlier = unnamed_counts[stem]++;
+    return module.Keep(earlier == 0 ? stem : StrCat(stem, ".", earlier));
   }
 
-  Computation& ReadComputation() {
-    const size_t offset = scanner_.Offset();
-    const std::string_view name = scanner_.Name("a computation");
-    if (name == "HloModule") {
-      Scanner::FailAt(offset, "a second module starts here; a file holds one");
+  Module& module;
+  Scanner scanner;
+  ShapeReader shapes;
+  absl::flat_hash_map<std::string, Attributes> attributes_by_spelling;
+  absl::flat_hash_map<std::string_view, Defined> computations;
+  absl::flat_hash_map<std::string, int> unnamed_counts;
+};
+
+// Likewise of one computation.
+struct ComputationScope {
+  Computation& computation;
+  absl::flat_hash_map<std::string_view, Instruction*> instructions;
+  int call_depth = 0;
+};
+
+// Reads instructions one after another, reusing its memory. An instruction or a computation
+// written inside an instruction gets a reader of its own, one `nesting` deeper.
+class InstructionReader {
+ public:
+  InstructionReader(ModuleScope& scope, int nesting)
+      : scope_(scope), module_(scope.module), scanner_(scope.scanner), nesting_(nesting) {
+    if (nesting > kMaxTextNesting) {
+      Scanner::FailAt(scanner_.Offset(), "instructions nest deeper than ", kMaxTextNesting);
     }
-    if (computations_.contains(name)) Scanner::FailAt(offset, "%", name, " is defined twice");
-    // The signature only repeats what the parameters and the root say.
-    if (scanner_.Peek() == '(') {
-      scanner_.Group();
-      scanner_.Expect("->");
-      shapes_.Read(scanner_);
-    }
-    computation_ = &module_.AddComputation(name);
-    instructions_.clear();
-    call_depth_ = 0;
+  }
+
+  // Reads from the opening brace to the closing one. `offset` is the computation's.
+  ModuleScope::Defined ReadBody(std::string_view name, size_t offset) {
+    ComputationScope local{module_.AddComputation(name)};
+    Computation& computation = local.computation;
+    local_ = &local;
     scanner_.Expect('{');
     Instruction* last = nullptr;
     do {
       last = &ReadInstruction();
     } while (!scanner_.Take('}'));
-    if (computation_->root_or_null() == nullptr) computation_->set_root(*last);
-    const auto& parameters = computation_->parameters();
+    local_ = nullptr;
+    if (computation.root_or_null() == nullptr) computation.set_root(*last);
+    const auto& parameters = computation.parameters();
     if (const auto gap = std::ranges::find(parameters, nullptr); gap != parameters.end()) {
       Scanner::FailAt(offset, "%", name, " has no parameter ", gap - parameters.begin());
     }
-    if (scanner_.Take(',')) {
-      scanner_.Expect("execution_thread");
-      scanner_.Expect('=');
-      computation_->spelling.execution_thread = module_.Keep(scanner_.String());
-    }
-    if (call_depth_ > kMaxCallDepth) {
+    if (local.call_depth > kMaxCallDepth) {
       Scanner::FailAt(offset, "calls nest deeper than ", kMaxCallDepth);
     }
-    computations_.emplace(name, Defined{computation_, call_depth_});
-    return *computation_;
+    const ModuleScope::Defined defined{&computation, local.call_depth};
+    if (!scope_.computations.emplace(name, defined).second) {
+      Scanner::FailAt(offset, "%", name, " is defined twice");
+    }
+    return defined;
   }
 
+ private:
   Instruction& ReadInstruction() {
+    Computation& computation = local_->computation;
     const size_t offset = scanner_.Offset();
     const bool is_root = scanner_.TakeKeyword("ROOT");
-    if (is_root && computation_->root_or_null() != nullptr) {
-      Scanner::FailAt(offset, "a second ROOT in %", computation_->name());
+    if (is_root && computation.root_or_null() != nullptr) {
+      Scanner::FailAt(offset, "a second ROOT in %", computation.name());
     }
-    InstructionSpec spec{.name = scanner_.Name("an instruction"),
-                         .source_offset = static_cast<int>(offset)};
+    const std::string_view name = scanner_.Name("an instruction");
     scanner_.Expect('=');
-    spec.shape = shapes_.Read(scanner_);
+    Instruction& instruction = ReadOperation(name, offset, ReadShapeIfAny());
+    if (is_root) computation.set_root(instruction);
+    return instruction;
+  }
+
+  Shape ReadShapeIfAny() {
+    return ShapeReader::StartsShape(scanner_) ? scope_.shapes.Read(scanner_) : Shape();
+  }
+
+  // From the opcode on. Without a name it stands among another's operands, and has no attributes.
+  Instruction& ReadOperation(std::string_view name, size_t offset, Shape shape) {
     const size_t opcode_offset = scanner_.Offset();
-    const std::string_view opcode_text = scanner_.Name("an opcode");
+    const std::string_view opcode_text = scanner_.Name(shape ? "an opcode" : "a shape");
     const auto [opcode, wrapped] = ReadOpcode(opcode_text);
-    spec.opcode = opcode;
+    InstructionSpec spec{.opcode = opcode,
+                         .shape = shape,
+                         .name = name.empty() ? scope_.NameFor(StrCat(opcode_text, ".anon")) : name,
+                         .source_offset = static_cast<int>(offset)};
+    if (!shape && InfoOf(opcode).arity == 0) FailWithoutShape(opcode_offset, opcode_text);
     ReadArguments(spec);
-    const int arity = InfoOf(wrapped && opcode == Opcode::kAsyncStart ? *wrapped : opcode).arity;
+    const bool is_sugared_start = wrapped && opcode == Opcode::kAsyncStart;
+    const int arity = InfoOf(is_sugared_start ? *wrapped : opcode).arity;
     if (arity != kVariadic && arity != spec.operands.size()) {
       Scanner::FailAt(opcode_offset, opcode_text, " takes ", arity, " operand(s), not ",
                       spec.operands.size());
     }
-    ReadAttributes(spec, opcode_text);
-    if (wrapped && opcode == Opcode::kAsyncStart) WrapInAsyncComputation(spec, *wrapped);
+    if (!name.empty()) ReadAttributes(spec, opcode_text, wrapped.value_or(opcode));
+    if (!shape) spec.shape = ImpliedShape(spec);
+    if (!spec.shape) FailWithoutShape(opcode_offset, opcode_text);
+    if (is_sugared_start) ExpandAsyncStart(spec, *wrapped);
 
-    Instruction& instruction = computation_->Add(spec);
+    Instruction& instruction = local_->computation.Add(spec);
     if (!list_.control_predecessors.empty()) {
-      computation_->SetControlPredecessors(instruction, list_.control_predecessors);
+      local_->computation.SetControlPredecessors(instruction, list_.control_predecessors);
     }
-    if (!instructions_.emplace(spec.name, &instruction).second) {
+    if (!local_->instructions.emplace(spec.name, &instruction).second) {
       Scanner::FailAt(offset, "%", spec.name, " is defined twice");
     }
-    if (is_root) computation_->set_root(instruction);
     return instruction;
+  }
+
+  [[noreturn]] static void FailWithoutShape(size_t offset, std::string_view opcode_text) {
+    Scanner::FailAt(offset, "expected a shape such as f32[8] before '", opcode_text, "'");
+  }
+
+  void ExpandAsyncStart(InstructionSpec& start, Opcode wrapped) {
+    if (start.shape.elements().size() < 2 || wrapped == Opcode::kConstant ||
+        wrapped == Opcode::kParameter) {
+      Scanner::FailAt(start.source_offset, "an async start wraps an operation, and its shape is ",
+                      "((operands), result, context)");
+    }
+    list_.callees = {&WrapInAsyncComputation(module_, start, wrapped)};
+    start.callees = list_.callees;
+    local_->call_depth = std::max(local_->call_depth, list_.call_depth + 1);
   }
 
   // Whatever stands between the parentheses.
@@ -172,7 +188,7 @@ class Reader {
     } else {
       const size_t offset = scanner_.Offset();
       const int64_t number = scanner_.Integer();
-      const auto& taken = computation_->parameters();
+      const auto& taken = local_->computation.parameters();
       // Each parameter takes more than 8 bytes of text, which bounds the table.
       if (number < 0 || number > module_.source_text().size() / 8) {
         Scanner::FailAt(offset, "parameter number ", number, " is out of range");
@@ -187,11 +203,18 @@ class Reader {
 
   Instruction& ReadOperand() {
     const size_t offset = scanner_.Offset();
-    const Shape claimed = ShapeReader::StartsShape(scanner_) ? shapes_.Read(scanner_) : Shape();
+    const Shape claimed = ReadShapeIfAny();
+    const size_t name_offset = scanner_.Offset();
     const std::string_view name = scanner_.Name("an operand");
-    const auto found = instructions_.find(name);
-    if (found == instructions_.end()) {
-      Scanner::FailAt(offset, "%", name, " is not defined above in %", computation_->name());
+    if (scanner_.Raw() == '(') {
+      scanner_.Seek(name_offset);
+      InstructionReader nested(scope_, nesting_ + 1);
+      nested.local_ = local_;
+      return nested.ReadOperation("", offset, claimed);
+    }
+    const auto found = local_->instructions.find(name);
+    if (found == local_->instructions.end()) {
+      Scanner::FailAt(offset, "%", name, " is not defined above in %", local_->computation.name());
     }
     const Shape shape = found->second->shape();
     if (claimed && claimed.Plain() != shape.Plain() && shape.spec().dynamic_mask == 0) {
@@ -201,15 +224,23 @@ class Reader {
     return *found->second;
   }
 
-  void ReadCallee() {
+  ModuleScope::Defined ReadComputationOrItsName() {
     const size_t offset = scanner_.Offset();
+    if (scanner_.Peek() == '{') {
+      return InstructionReader(scope_, nesting_ + 1).ReadBody(scope_.NameFor("_"), offset);
+    }
     const std::string_view name = scanner_.Name("a computation's name");
-    const auto found = computations_.find(name);
-    if (found == computations_.end()) {
+    const auto found = scope_.computations.find(name);
+    if (found == scope_.computations.end()) {
       Scanner::FailAt(offset, "the computation %", name, " is not defined above");
     }
-    call_depth_ = std::max(call_depth_, found->second.call_depth + 1);
-    list_.callees.push_back(found->second.computation);
+    return found->second;
+  }
+
+  void ReadCallee() {
+    const ModuleScope::Defined callee = ReadComputationOrItsName();
+    list_.call_depth = std::max(list_.call_depth, callee.call_depth + 1);
+    list_.callees.push_back(callee.computation);
   }
 
   std::string_view* AnnotationNamed(std::string_view name) {
@@ -220,7 +251,7 @@ class Reader {
     return name == "backend_config" ? &annotations.backend_config : nullptr;
   }
 
-  void ScanAttribute(bool is_known_opcode) {
+  void ScanAttribute(Opcode operation) {
     const size_t offset = scanner_.Offset();
     const std::string_view name = scanner_.Name("an attribute");
     scanner_.Expect('=');
@@ -244,39 +275,55 @@ class Reader {
       written.callee_count = list_.callees.size() - written.first_callee;
       StrAppend(list_.spelling, written.callee_count);
     } else {
-      // An unknown op may give a known name another syntax.
-      if (!is_known_opcode) written.id.reset();
+      if (written.id && !HasUsualSyntax(*written.id, operation)) written.id.reset();
       SkipAttributeValue(scanner_, written.id ? InfoOf(*written.id).kind : AttributeKind::kRaw);
       written.value = scanner_.Since(written.offset);
       list_.spelling += written.value;
-      if (!written.id) ProtectNamesIn(written.value);
+      if (!written.id) {
+        list_.spelling += '?';  // Not what the same text means to another op.
+        ProtectNamesIn(written.value);
+      }
     }
     list_.written.push_back(written);
   }
 
-  void ReadAttributes(InstructionSpec& spec, std::string_view opcode_text) {
-    const bool is_known_opcode = spec.opcode != Opcode::kUnknown;
+  // `operation` is the opcode, or the one that it wraps.
+  void ReadAttributes(InstructionSpec& spec, std::string_view opcode_text, Opcode operation) {
+    const bool is_known_opcode = operation != Opcode::kUnknown;
     list_.written.clear();
     list_.spelling = is_known_opcode ? "" : opcode_text;
     list_.callees.clear();
+    list_.call_depth = 0;
     list_.control_predecessors.clear();
     list_.annotations = {};
     list_.has_annotations = false;
-    while (scanner_.Take(',')) ScanAttribute(is_known_opcode);
+    while (scanner_.Take(',')) ScanAttribute(operation);
     if (list_.has_annotations) spec.annotations = module_.Keep(list_.annotations);
     if (list_.spelling.empty()) return;
 
-    auto known = attributes_by_spelling_.find(list_.spelling);
-    if (known == attributes_by_spelling_.end()) {
+    auto known = scope_.attributes_by_spelling.find(list_.spelling);
+    if (known == scope_.attributes_by_spelling.end()) {
       Attributes attributes = ParseAttributes();
       if (!is_known_opcode) {
         attributes = attributes.With(attr::kUnknownOpcode, std::string(opcode_text));
       }
-      known = attributes_by_spelling_.emplace(list_.spelling, attributes).first;
+      known = scope_.attributes_by_spelling.emplace(list_.spelling, attributes).first;
     }
     spec.attributes = known->second;
     if (list_.callees.size() > 1) PutCalleesInTableOrder();
     spec.callees = list_.callees;
+    local_->call_depth = std::max(local_->call_depth, list_.call_depth);
+
+    // An absent attribute reads as false, but this one defaults to true.
+    if (operation == Opcode::kTopK && spec.attributes.Find(attr::kLargest) == nullptr) {
+      spec.attributes = spec.attributes.With(attr::kLargest, true);
+    }
+    // Older dumps repeat the start's callee, which has one caller.
+    if ((spec.opcode == Opcode::kAsyncUpdate || spec.opcode == Opcode::kAsyncDone) &&
+        spec.callees.size() == 1 && spec.attributes.Find(attr::kCalls) != nullptr) {
+      spec.attributes = spec.attributes.Without(attr::kCalls);
+      spec.callees = {};
+    }
   }
 
   Attributes ParseAttributes() const {
@@ -319,68 +366,73 @@ class Reader {
     for (size_t start = 0, stop = 0; start < value.size(); start = stop + 1) {
       for (stop = start; stop < value.size() && Scanner::IsNamePart(value[stop]);) ++stop;
       const std::string_view name = value.substr(start, stop - start);
-      if (const auto found = computations_.find(name); found != computations_.end()) {
+      if (const auto found = scope_.computations.find(name); found != scope_.computations.end()) {
         found->second.computation->spelling.is_named_by_unknown = true;
       }
-      if (const auto found = instructions_.find(name); found != instructions_.end()) {
+      if (const auto found = local_->instructions.find(name); found != local_->instructions.end()) {
         found->second->MarkNamedByUnknown();
       }
     }
   }
 
-  // Moves the operation and its attributes into a computation of its own, as XLA does.
-  void WrapInAsyncComputation(InstructionSpec& start, Opcode wrapped) {
-    if (start.shape.elements().size() < 2 || wrapped == Opcode::kConstant ||
-        wrapped == Opcode::kParameter) {
-      Scanner::FailAt(start.source_offset, "an async start wraps an operation, and its shape is ",
-                      "((operands), result, context)");
-    }
-    const auto name = [&](const auto&... suffix) {
-      return module_.Keep(StrCat(start.name, suffix...));
-    };
-    Computation& inner = module_.AddComputation(name("_computation"));
-    inner.spelling.is_async_sugar = true;
-    inner.spelling.execution_thread = start.attributes.Get(attr::kAsyncExecutionThread);
-    std::vector<Instruction*> parameters;
-    for (const Instruction* operand : start.operands) {
-      const int number = static_cast<int>(parameters.size());
-      parameters.push_back(&inner.Add({.opcode = Opcode::kParameter,
-                                       .shape = operand->shape(),
-                                       .name = name("_", number, "_parameter"),
-                                       .parameter_number = number,
-                                       .source_offset = start.source_offset}));
-    }
-    InstructionSpec root = start;
-    root.opcode = wrapped;
-    root.shape = start.shape.element(1);
-    root.operands = parameters;
-    root.attributes = start.attributes.Without(attr::kAsyncExecutionThread);
-    root.annotations = nullptr;
-    root.name = name("_wrapped");
-    inner.set_root(inner.Add(root));
-
-    const std::string* thread = start.attributes.Find(attr::kAsyncExecutionThread);
-    start.attributes = {attr::kCalls, 1};
-    if (thread) start.attributes = start.attributes.With(attr::kAsyncExecutionThread, *thread);
-    list_.callees = {&inner};
-    start.callees = list_.callees;
-  }
-
+  ModuleScope& scope_;
   Module& module_;
-  Scanner scanner_;
-  ShapeReader shapes_;
-  absl::flat_hash_map<std::string, Attributes> attributes_by_spelling_;
-  absl::flat_hash_map<std::string_view, Defined> computations_;
-
-  // Of the computation being read.
-  Computation* computation_ = nullptr;
-  absl::flat_hash_map<std::string_view, Instruction*> instructions_;
-  int call_depth_ = 0;
-
-  // Of the instruction being read; members so that their memory is reused.
+  Scanner& scanner_;
+  int nesting_;
+  ComputationScope* local_ = nullptr;
   std::vector<Instruction*> operands_;
   AttributeList list_;
 };
+
+Computation& ReadComputation(ModuleScope& scope, InstructionReader& reader) {
+  Scanner& scanner = scope.scanner;
+  const size_t offset = scanner.Offset();
+  if (scanner.TakeKeyword("HloModule")) {
+    Scanner::FailAt(offset, "a second module starts here; put a line '// -----' between modules ",
+                    "and pass --split-input-file");
+  }
+  const std::string_view name = scanner.Name("a computation");
+  // The signature only repeats what the parameters and the root say.
+  if (scanner.Peek() == '(') {
+    scanner.Group();
+    scanner.Expect("->");
+    scope.shapes.Read(scanner);
+  }
+  Computation& computation = *reader.ReadBody(name, offset).computation;
+  if (scanner.Take(',')) {
+    scanner.Expect("execution_thread");
+    scanner.Expect('=');
+    computation.spelling.execution_thread = scope.module.Keep(scanner.String());
+  }
+  return computation;
+}
+
+void CompleteHeader(ModuleHeader& header, const Computation& entry) {
+  if (header.name.empty()) header.name = StrCat("module_", entry.name());
+  if (header.result_shape) return;
+  for (const Instruction* parameter : entry.parameters()) {
+    header.parameter_shapes.push_back(parameter->shape());
+  }
+  header.result_shape = entry.root().shape();
+}
+
+void ReadModule(Module& module) {
+  ModuleScope scope(module);
+  Scanner& scanner = scope.scanner;
+  module.header = ReadHeader(scanner);
+  InstructionReader reader(scope, 0);
+  Computation* entry = nullptr;
+  Computation* last = nullptr;
+  do {
+    const size_t offset = scanner.Offset();
+    const bool is_entry = scanner.TakeKeyword("ENTRY");
+    if (is_entry && entry != nullptr) Scanner::FailAt(offset, "a second ENTRY computation");
+    last = &ReadComputation(scope, reader);
+    if (is_entry) entry = last;
+  } while (!scanner.AtEnd());
+  module.set_entry(entry != nullptr ? *entry : *last);
+  CompleteHeader(module.header, module.entry());
+}
 
 }  // namespace
 
@@ -388,9 +440,12 @@ absl::StatusOr<std::unique_ptr<Module>> ReadHloText(std::string text, std::strin
   if (text.size() > kMaxInputBytes) {
     return BadInput(path, ": error: larger than the limit of ", kMaxInputBytes, " bytes");
   }
+  // Values are kept as spelt and may span lines, so these must go before anything is read.
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  if (text.find('\r') != std::string::npos) text = absl::StrReplaceAll(text, {{"\r\n", "\n"}});
   auto module = std::make_unique<Module>(std::move(path), std::move(text));
   try {
-    Reader(*module).ReadModule();
+    ReadModule(*module);
   } catch (const SyntaxError& error) {
     const TextPlace place = PlaceInText(module->source_text(), error.offset);
     return BadInput(module->path(), ":", place.line, ":", place.column, ": error: ", error.cause,

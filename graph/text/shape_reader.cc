@@ -106,7 +106,8 @@ std::string_view CommonSpelling(Scanner& scanner) {
 }  // namespace
 
 bool ShapeReader::StartsShape(Scanner& scanner) {
-  if (scanner.Peek() == '(') return true;
+  const char first = scanner.Peek();
+  if (first == '(' || first == '%') return first == '(';
   size_t length = 0;
   while (Scanner::IsNamePart(scanner.Raw(length))) ++length;
   return length > 0 && (scanner.Raw(length) == '[' || scanner.Rest().starts_with("b("));
