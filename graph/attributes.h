@@ -115,7 +115,7 @@ struct AttributeInfo {
 };
 
 inline constexpr std::array kAttributes = {
-#define HLOOM_ATTRIBUTE(name, text, kind) AttributeInfo{text, AttributeKind::k##kind},
+#define HLOOM_ATTRIBUTE(name, text, kind, ...) AttributeInfo{text, AttributeKind::k##kind},
 #include "graph/attributes.def"
 };
 
@@ -131,7 +131,7 @@ struct AttributeKey {
 };
 
 namespace attr {
-#define HLOOM_ATTRIBUTE(name, text, kind) \
+#define HLOOM_ATTRIBUTE(name, text, kind, ...) \
   inline constexpr AttributeKey<attribute_types::kind> k##name{AttributeId::k##name};
 #include "graph/attributes.def"
 }  // namespace attr

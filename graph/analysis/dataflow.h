@@ -51,6 +51,9 @@ std::vector<InPlacePair> InPlacePairsOf(const Instruction& instruction);
 // Whether the instruction only rearranges or renames its operands' buffers.
 bool PassesBuffersThrough(const Instruction& instruction);
 
+// Whether the value needs memory: it is no token, empty array or async context.
+bool HoldsData(const Value& value);
+
 // Covers the sequential computations of a module with a flat call graph. Uses stay within a
 // computation: a loop or a branch uses every leaf of its operands, and an async done uses those of
 // its start.
@@ -86,6 +89,9 @@ class Dataflow {
 
   void Trace(const Computation& computation);
   void TraceInstruction(Instruction& instruction);
+  void TraceAsync(Instruction& instruction);
+  void Define(Instruction& instruction, int first_leaf, int leaf_limit);
+  void Forward(std::span<const ValueId> values);
   void LendToCallees(const Instruction& caller);
   void IndexUses();
 

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "graph/analysis/kernel_form.h"
 #include "graph/analysis/loops.h"
 
 namespace hloom {
@@ -26,7 +27,23 @@ struct Execution {
 };
 
 Execution ExecutionOf(const Instruction& instruction, const Loops& loops);
-// The cause, and the cure if there is one.
+// Whether the result leaf may take the buffer of `value`, if the instruction is its last reader.
+// It answers for one instruction, and surveys that only when asked.
+class OverwriteRule {
+ public:
+  OverwriteRule(const Instruction& instruction, const Dataflow& dataflow)
+      : instruction_(&instruction), dataflow_(&dataflow) {}
+  bool Allows(ValueId value, int result_leaf);
+
+ private:
+  const Instruction* instruction_;
+  const Dataflow* dataflow_;
+  std::optional<KernelForm> form_;
+  std::vector<std::pair<ValueId, int>> operands_;  // Sorted: value and operand number.
+  bool is_surveyed_ = false;
+};
+
+// Of kUnsupported: the cause, and the cure if there is one.
 std::string WhyUnsupported(const Instruction& instruction);
 
 }  // namespace hloom

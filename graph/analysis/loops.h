@@ -25,6 +25,8 @@ class Loops {
   bool IsHostScalar(const Instruction& instruction) const {
     return instruction.shape().IsArray() && IsHostScalar(dataflow_->ValueOf(instruction));
   }
+  // What a host scalar holds, if it depends on no loop.
+  std::optional<int64_t> ConstantValue(ValueId id) const { return constants_[id]; }
   // The same at every entry to the loop, and proved: an annotation is not trusted.
   std::optional<int64_t> TripCount(const Instruction& loop) const;
   // How often the computation runs in one run of the module; nothing under an unknown trip count.
@@ -37,10 +39,13 @@ class Loops {
 
  private:
   void FindHostScalars();
+  void FoldConstants();
+  std::optional<int64_t> CountSteadyTrips(const Instruction& loop) const;
   std::optional<int64_t> CountTrips(const Instruction& loop) const;
 
   const Dataflow* dataflow_;
   std::vector<bool> is_host_scalar_;
+  std::vector<std::optional<int64_t>> constants_;
   ComputationMap<std::optional<int64_t>> trip_counts_;  // By body.
 };
 

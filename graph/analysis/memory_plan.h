@@ -28,7 +28,7 @@ struct Slice {
   bool operator==(const Slice&) const = default;
 };
 
-// Values that follow each other in one place, or one instruction's scratch space.
+// Values that follow each other in one place without a gap, or one instruction's scratch space.
 struct PlannedBuffer {
   Slice slice;
   bool on_host = false;
@@ -48,7 +48,7 @@ class MemoryPlan {
   Slice ScratchOf(const Instruction& instruction) const;  // Always in the device arena.
   int64_t temp_bytes() const { return temp_bytes_; }
   int64_t host_temp_bytes() const { return host_temp_bytes_; }
-  // The largest sum of live device bytes, with every argument counted throughout.
+  // The largest sum of live device bytes. An argument without an alias is live throughout.
   int64_t peak_live_bytes() const { return peak_live_bytes_; }
 
   // The whole run in order, each loop once. A control-flow instruction appears twice: before and

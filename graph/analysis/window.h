@@ -36,6 +36,8 @@ class WrappedOperation {
   // Where `user` reads its operand from, through bitcasts, plain copies and slices. Nothing if
   // something else computes it, or strides cannot describe it.
   std::optional<BufferWindow> Read(const Instruction& user, int operand_number) const;
+  // What a slice or dynamic-slice takes from its operand.
+  std::optional<BufferWindow> Sliced(const Instruction& slice) const;
   // Where `producer`'s result goes: from it to the root there are only bitcasts and at most one
   // dynamic-update-slice, of which it is the update.
   std::optional<BufferWindow> Written(const Instruction& producer) const;
@@ -46,6 +48,7 @@ class WrappedOperation {
 
  private:
   int OuterOperand(const Instruction& user, int operand_number) const;
+  bool Narrow(BufferWindow& window, const Instruction& slice) const;
   bool AddOffsets(BufferWindow& window, const Instruction& slice, int first_start,
                   const IntList& sizes) const;
 

@@ -1,0 +1,163 @@
+#include "graph/analysis/call_graph.h"
+
+#include <algorithm>
+
+#include "graph/custom_calls.h"
+#include "graph/limits.h"
+#include "graph/strings.h"
+
+namespace hloom {
+namespace {
+
+bool OwnsCallees(const Instruction& instruction) {
+  return instruction.HasTrait(kControlFlow) || instruction.Is(Opcode::kFusion) ||
+         instruction.Is(Opcode::kAsyncStart);
+}
+
+template <typename Predicate>
+bool AnyInstruction(const Module& module, Predicate holds) {
+  for (const Computation* computation : module.computations()) {
+    for (const Instruction& instruction : computation->instructions()) {
+      if (holds(instruction)) return true;
+    }
+  }
+  return false;
+}
+
+// Stops counting past the limit, since a chain of shared callees doubles at every link.
+int64_t ExpandedSize(const Module& module) {
+  ComputationMap<int64_t> sizes(module);
+  for (const Computation* computation : module.computations()) {
+    int64_t size = computation->instruction_count();
+    for (const Instruction& instruction : computation->instructions()) {
+      if (!OwnsCallees(instruction)) continue;
+      for (const Computation* callee : instruction.callees()) size += sizes[*callee];
+    }
+    sizes[*computation] = std::min(size, kMaxExpandedInstructions + 1);
+  }
+  return sizes[module.entry()];
+}
+
+}  // namespace
+
+CallGraph::CallGraph(const Module& module) : callers_(module) {
+  const std::vector<Computation*> order = module.CalleesFirst();
+  for (auto next = order.rbegin(); next != order.rend(); ++next) {
+    Computation& computation = **next;
+    if (!computation.IsEntry() && callers_[computation] == nullptr) continue;
+    sequential_.push_back(&computation);
+    for (Instruction& instruction : computation.instructions()) {
+      if (!instruction.HasTrait(kControlFlow)) continue;
+      for (const Computation* callee : instruction.callees()) {
+        is_flat_ &= callers_[*callee] == nullptr;
+        callers_[*callee] = &instruction;
+      }
+    }
+  }
+  std::ranges::reverse(sequential_);
+}
+
+Instruction* CallGraph::EnclosingLoop(const Computation& computation) const {
+  Instruction* caller = callers_[computation];
+  while (caller != nullptr && !caller->Is(Opcode::kWhile)) caller = callers_[caller->parent()];
+  return caller;
+}
+
+absl::Status FlattenCallGraph(Module& module) {
+  module.RemoveUnusedComputations();
+  if (ExpandedSize(module) > std::max(kMaxExpandedInstructions, module.InstructionCount())) {
+    return Refusal(module.path(), ": error: with every call expanded, the module has more than ",
+                   kMaxExpandedInstructions, " instructions");
+  }
+  // Reducers and the like stay shared, so a call of one needs a copy too.
+  ComputationMap<bool> taken(module);
+  std::vector<Computation*> pending = {&module.entry()};
+  for (Computation* computation : module.computations()) {
+    for (Instruction& instruction : computation->instructions()) {
+      if (instruction.callees().empty() || OwnsCallees(instruction)) continue;
+      if (instruction.Is(Opcode::kAsyncUpdate) || instruction.Is(Opcode::kAsyncDone)) {
+        // Older dumps repeat the start's callee here.
+        instruction.set_attributes(instruction.attributes().Without(attr::kCalls));
+        computation->SetCallees(instruction, {});
+      }
+      for (Computation* callee : instruction.callees()) {
+        if (!taken[*callee]) pending.push_back(callee);
+        taken[*callee] = true;
+      }
+    }
+  }
+  // A clone is taken from the start.
+  const int original_count = module.computation_id_limit();
+  std::vector<Computation*> callees;
+  for (size_t next = 0; next < pending.size(); ++next) {
+    Computation& computation = *pending[next];
+    for (Instruction& instruction : computation.instructions()) {
+      if (!OwnsCallees(instruction)) continue;
+      callees.assign(instruction.callees().begin(), instruction.callees().end());
+      for (Computation*& callee : callees) {
+        if (callee->id() >= original_count || taken[*callee]) {
+          callee = &module.CloneComputation(*callee);
+        } else {
+          taken[*callee] = true;
+        }
+        pending.push_back(callee);
+      }
+      if (!std::ranges::equal(callees, instruction.callees())) {
+        computation.SetCallees(instruction, callees);
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+int OperandForParameter(const Instruction& caller, int callee_number, int parameter_number) {
+  return caller.Is(Opcode::kConditional) ? 1 + callee_number : parameter_number;
+}
+
+bool LayoutsBind(const Module& module) {
+  return module.header.is_scheduled || AnyInstruction(module, [](const Instruction& instruction) {
+           return instruction.Is(Opcode::kBitcast) || instruction.Is(Opcode::kFusion);
+         });
+}
+
+bool LooksPartitioned(const Module& module) {
+  if (module.header.num_partitions == 1 || module.header.is_scheduled) return true;
+  const auto talks_to_other_devices = [](const Instruction& instruction) {
+    return instruction.HasTrait(kCollective) || instruction.Is(Opcode::kPartitionId);
+  };
+  const auto awaits_partitioner = [](const Instruction& instruction) {
+    const std::string& target = instruction.Get(attr::kCustomCallTarget);
+    return target == "Sharding" || target.starts_with("SPMD") || target.starts_with("xla.sdy.");
+  };
+  return AnyInstruction(module, talks_to_other_devices) &&
+         !AnyInstruction(module, awaits_partitioner);
+}
+
+SideEffects::SideEffects(const Module& module)
+    : in_computation_(module), known_computations_(module.computation_id_limit()) {
+  for (const Computation* computation : module.CalleesFirst()) {
+    for (const Instruction& instruction : computation->instructions()) {
+      if (Has(instruction)) in_computation_[*computation] = true;
+    }
+  }
+}
+
+bool SideEffects::Has(const Instruction& instruction) const {
+  if (instruction.HasTrait(kSideEffect)) return true;
+  // Every device must take part in a collective, and in the same order.
+  if (instruction.HasTrait(kCollective)) return true;
+  // JAX marks its placement and sharding calls only to keep them from early passes.
+  if (instruction.Is(Opcode::kCustomCall) && instruction.Get(attr::kCustomCallHasSideEffect)) {
+    return PlacementRequestOf(instruction) == PlacementRequest::kNone &&
+           !IsShardingHint(instruction);
+  }
+  if (instruction.Is(Opcode::kAsyncDone) && instruction.operand(0).Is(Opcode::kAsyncStart)) {
+    return Has(instruction.operand(0));
+  }
+  // Passes create only pure computations.
+  return std::ranges::any_of(instruction.callees(), [&](const Computation* callee) {
+    return callee->id() < known_computations_ && in_computation_[*callee];
+  });
+}
+
+}  // namespace hloom

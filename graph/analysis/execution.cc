@@ -1,0 +1,96 @@
+#include "graph/analysis/execution.h"
+
+#include <algorithm>
+
+#include "graph/analysis/kernel_support.h"
+#include "graph/analysis/matmul.h"
+#include "graph/analysis/transfer.h"
+#include "graph/custom_calls.h"
+#include "graph/strings.h"
+
+namespace hloom {
+namespace {
+
+bool IsXlaLibraryCall(const Instruction& instruction) {
+  const std::string& target = instruction.Get(attr::kCustomCallTarget);
+  return target.starts_with("__cublas") || target.starts_with("__cudnn") ||
+         target.starts_with("__cub$");
+}
+
+bool IsTransferDone(const Instruction& instruction) {
+  return instruction.HasTrait(kAsyncDone) && IsTransfer(instruction.operand(0));
+}
+
+// Whether a GPU would run it as a kernel, even though a bundle cannot.
+bool IsDeviceWork(const Instruction& instruction) {
+  if (instruction.Is(Opcode::kAsyncStart)) return IsDeviceWork(instruction.callee().root());
+  if (instruction.Is(Opcode::kCustomCall)) return IsXlaLibraryCall(instruction);
+  return instruction.operand_count() > 0 && !instruction.Is(Opcode::kAsyncUpdate) &&
+         !instruction.HasTrait(kCollective | kSideEffect | kAsyncDone | kControlFlow);
+}
+
+// What rules an instruction out, whatever the emitter can do; else empty.
+std::string WhyOutOfReach(const Instruction& instruction) {
+  if (IsHostCompute(instruction)) return "it is marked to run on the host, and a bundle cannot";
+  if (instruction.HasTrait(kCollective)) {
+    return StrCat(instruction.opcode_text(), " needs several devices, and a bundle runs on one");
+  }
+  if (instruction.Is(Opcode::kConstant) && instruction.literal().HasElidedPart()) {
+    return "its values are elided as {...}; dump with --xla_dump_large_constants, or use the "
+           ".hlo.pb";
+  }
+  if (IsXlaLibraryCall(instruction)) {
+    return StrCat(instruction.Get(attr::kCustomCallTarget),
+                  " is internal to XLA:GPU; use the dump from before optimizations");
+  }
+  return "";
+}
+
+}  // namespace
+
+Execution ExecutionOf(const Instruction& instruction, const Loops& loops) {
+  using enum ExecutionKind;
+  if (PassesBuffersThrough(instruction) || instruction.Is(Opcode::kParameter) ||
+      instruction.Is(Opcode::kAfterAll) || instruction.IsCustomCall(kAllocateBuffer)) {
+    return {kNothing};
+  }
+  if (!WhyOutOfReach(instruction).empty()) {
+    return {kUnsupported, IsDeviceWork(instruction) && !IsHostCompute(instruction) ? 1 : 0};
+  }
+  if (instruction.Is(Opcode::kConstant)) return {kNothing};
+  if (instruction.HasTrait(OpTrait::kControlFlow)) return {kControlFlow};
+  if (instruction.Is(Opcode::kCustomCall)) return {kCustomCall};
+  if (IsTransferDone(instruction)) return {kTransferDone};
+  if (IsTransfer(instruction)) return {TransferOf(instruction) ? kTransfer : kUnsupported};
+  if (loops.IsHostScalar(instruction)) return {kHostScalar};
+  if (instruction.shape().bytes() == 0 && !instruction.HasTrait(kSideEffect)) return {kNothing};
+  if (MatmulOf(instruction)) return {kLibraryCall, 1, kMatmulWorkspaceBytes};
+  if (!WhyNoKernel(instruction).empty()) return {kUnsupported, IsDeviceWork(instruction) ? 1 : 0};
+  return {kKernel, KernelLaunches(instruction), KernelScratchBytes(instruction)};
+}
+
+bool OverwriteRule::Allows(ValueId value, int result_leaf) {
+  const Instruction& instruction = *instruction_;
+  if (!is_surveyed_) {
+    is_surveyed_ = true;
+    if (!instruction.Is(Opcode::kFusion) && !instruction.IsElementwise()) return false;
+    for (int i = 0; i < instruction.operand_count(); ++i) {
+      for (ValueId id : dataflow_->ValuesOf(instruction.operand(i))) operands_.emplace_back(id, i);
+    }
+    std::ranges::sort(operands_);
+    if (!IsTransfer(instruction)) form_.emplace(instruction);
+  }
+  const auto reads =
+      std::ranges::equal_range(operands_, value, {}, &std::pair<ValueId, int>::first);
+  return form_ && !reads.empty() && std::ranges::all_of(reads, [&](const auto& read) {
+           return form_->MayOverwrite(read.second, result_leaf);
+         });
+}
+
+std::string WhyUnsupported(const Instruction& instruction) {
+  if (std::string cause = WhyOutOfReach(instruction); !cause.empty()) return cause;
+  if (IsTransfer(instruction)) return "a pointer and strides cannot describe what it transfers";
+  return WhyNoKernel(instruction);
+}
+
+}  // namespace hloom
