@@ -1,5 +1,7 @@
 #include "passes/pipeline.h"
 
+#include "graph/analysis/call_graph.h"
+#include "graph/check.h"
 #include "graph/strings.h"
 
 namespace hloom {
@@ -12,6 +14,14 @@ absl::StatusOr<PipelineResult> RunPipeline(Module& /*module*/, const PassOptions
     return BadInput("error: there is no pass named ", options.passes->front());
   }
   return PipelineResult{};
+}
+
+absl::StatusOr<std::unique_ptr<Module>> FinishedCopy(const Module& module,
+                                                     const PassOptions& /*options*/,
+                                                     Finish /*how*/) {
+  std::unique_ptr<Module> copy = module.Clone();
+  HLOOM_RETURN_IF_ERROR(FlattenCallGraph(*copy));
+  return copy;
 }
 
 }  // namespace hloom
