@@ -1,0 +1,149 @@
+// Dot and convolution. Sums are kept in double precision, or in 64 bits for integers.
+#include <numeric>
+
+#include "graph/analysis/matmul.h"
+#include "graph/eval/operations.h"
+
+namespace hloom {
+namespace {
+
+// An operand's elements in the order of a view, converted to the kind of the result.
+class Factor {
+ public:
+  Factor(const Literal& array, const View& order, ElementType result)
+      : class_(InfoOf(result).type_class) {
+    const ElementType wide = IsIntegerOrPred(result) ? ElementType::kS64 : ElementType::kC128;
+    ForEachIndex(order.extents, [&](IntSpan index) {
+      const Scalar value =
+          Converted(array.shape.type(), wide, Load(array, order.PositionOf(index)));
+      if (class_ == TypeClass::kFloat) {
+        reals_.push_back(value.number.real());
+      } else {
+        others_.push_back(value);
+      }
+    });
+  }
+
+  // Adds the products of `count` consecutive elements of this and of `other`.
+  void AddProducts(int64_t first, const Factor& other, int64_t other_first, int64_t count,
+                   Scalar& sum) const {
+    if (class_ == TypeClass::kFloat) {
+      const double* row = reals_.data() + first;
+      sum.number = std::inner_product(row, row + count, other.reals_.data() + other_first,
+                                      sum.number.real());
+      return;
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      const Scalar& a = others_[first + i];
+      const Scalar& b = other.others_[other_first + i];
+      sum.number += a.number * b.number;
+      sum.integer =
+          static_cast<int64_t>(sum.integer + static_cast<uint64_t>(a.integer) * b.integer);
+    }
+  }
+
+ private:
+  TypeClass class_;
+  std::vector<double> reals_;
+  std::vector<Scalar> others_;
+};
+
+IntList Joined(std::initializer_list<IntList> lists) {
+  IntList joined;
+  for (const IntList& list : lists) joined.insert(joined.end(), list.begin(), list.end());
+  return joined;
+}
+
+int64_t CountOf(Shape shape, const IntList& dimensions) {
+  int64_t count = 1;
+  for (int64_t d : dimensions) count *= shape.dimension(d);
+  return count;
+}
+
+Results Dot(const Operation& o) {
+  Literal result = o.Blank();
+  if (result.bytes.empty()) return result;
+  const DotRoles roles(o.op);
+  const auto factor = [&](int i) {
+    const IntList order = Joined({roles.batch[i], roles.free[i], roles.contracting[i]});
+    return Factor(o.operand(i), View(o.operand(i).shape).Only(order), result.shape.type());
+  };
+  const Factor lhs = factor(0);
+  const Factor rhs = factor(1);
+  const int64_t rows = CountOf(o.operand(0).shape, roles.free[0]);
+  const int64_t columns = CountOf(o.operand(1).shape, roles.free[1]);
+  const int64_t depth = CountOf(o.operand(0).shape, roles.contracting[0]);
+  for (int64_t position = 0; position < result.shape.element_count(); ++position) {
+    const int64_t row = position / columns;  // Counted through all batches, like `column`.
+    const int64_t column = row / rows * columns + position % columns;
+    Scalar sum;
+    lhs.AddProducts(row * depth, rhs, column * depth, depth, sum);
+    Store(result, position, sum);
+  }
+  return result;
+}
+
+// Batch (for the kernel, output feature), then the spatial dimensions, then the feature.
+View InRoleOrder(Shape shape, const ConvolutionRoles& roles) {
+  return View(shape).Only(Joined({{roles.batch}, roles.spatial, {roles.feature}}));
+}
+
+Results Convolution(const Operation& o) {
+  Literal result = o.Blank();
+  if (result.bytes.empty()) return result;
+  const DimLabels& labels = o.op.Get(attr::kDimLabels);
+  const auto& window = o.op.Get(attr::kWindow);
+  const View input_order = InRoleOrder(o.operand(0).shape, labels.input);
+  View kernel_order = InRoleOrder(o.operand(1).shape, labels.kernel);
+  for (size_t d = 0; d < window.size(); ++d) {
+    if (window[d].reversal != 0) kernel_order.Reverse(d + 1);
+  }
+  const Factor input(o.operand(0), input_order, result.shape.type());
+  const Factor kernel(o.operand(1), kernel_order, result.shape.type());
+
+  // From here on, both lie row-major in role order.
+  const View inputs(Shape::Array(ElementType::kPred, input_order.extents));
+  const View kernels(Shape::Array(ElementType::kPred, kernel_order.extents));
+  const IntList ends = {0, static_cast<int64_t>(window.size()) + 1};
+  const View input_space = inputs.Without(ends);
+  const View kernel_space = kernels.Without(ends);
+  const View output = InRoleOrder(result.shape, labels.output);
+  const View output_space = output.Without(ends);
+  const int64_t batches = output.extents.front();
+  const int64_t features = output.extents.back();
+  const int64_t depth = kernels.extents.back();
+  const auto group_of = [&](int64_t feature, AttributeKey<int64_t> groups) {
+    return feature / (features / std::max<int64_t>(o.op.Get(groups), 1));
+  };
+  std::vector<std::pair<int64_t, int64_t>> taps;
+  ForEachIndex(output_space.extents, [&](IntSpan place) {
+    taps.clear();
+    ForEachInWindow(window, input_space, place, [&](IntSpan index, int64_t position) {
+      taps.emplace_back(position, kernel_space.PositionOf(index));
+    });
+    ForEachIndex({{batches, features}}, [&](IntSpan at) {
+      const int64_t first =
+          (group_of(at[1], attr::kBatchGroupCount) * batches + at[0]) * inputs.strides[0] +
+          group_of(at[1], attr::kFeatureGroupCount) * depth;
+      Scalar sum;
+      for (const auto& [in_input, in_kernel] : taps) {
+        input.AddProducts(first + in_input, kernel, at[1] * kernels.strides[0] + in_kernel, depth,
+                          sum);
+      }
+      Store(result,
+            output_space.PositionOf(place) + at[0] * output.strides.front() +
+                at[1] * output.strides.back(),
+            sum);
+    });
+  });
+  return result;
+}
+
+}  // namespace
+
+Evaluator ProductEvaluator(const Instruction& instruction) {
+  if (instruction.Is(Opcode::kDot)) return Dot;
+  return instruction.Is(Opcode::kConvolution) ? Convolution : nullptr;
+}
+
+}  // namespace hloom
