@@ -1,0 +1,15 @@
+// A second opinion on the memory plan, which knows nothing of live ranges.
+#pragma once
+
+#include <vector>
+
+#include "graph/analysis/memory_plan.h"
+#include "verifier/finding.h"
+
+namespace hloom {
+
+// Runs the schedule symbolically, tracking which value each range of bytes holds. Every read must
+// find its value where the plan says, and every slice must be aligned, in bounds and in its space.
+std::vector<Finding> CheckPlan(const PlannedModule& planned);
+
+}  // namespace hloom

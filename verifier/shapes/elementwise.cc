@@ -1,0 +1,150 @@
+// Ops that compute each element from the same element of their operands.
+#include <algorithm>
+
+#include "verifier/shapes/families.h"
+
+namespace hloom {
+namespace {
+
+using enum Opcode;
+
+void CheckOperandClass(const OpCheck& check, ElementType type) {
+  switch (check.op.opcode()) {
+    case kCeil:
+    case kErf:
+    case kFloor:
+    case kIsFinite:
+    case kReducePrecision:
+    case kRoundNearestAfz:
+    case kRoundNearestEven:
+    case kStochasticConvert:
+      return check.RequireType(IsFloat(type), 0, "a floating-point type");
+    case kComplex:
+      return check.RequireType(type == ElementType::kF32 || type == ElementType::kF64, 0,
+                               "f32 or f64");
+    case kAnd:
+    case kNot:
+    case kOr:
+    case kXor:
+      return check.RequireType(IsIntegerOrPred(type), 0, "an integer or pred type");
+    case kCountLeadingZeros:
+    case kMulhi:
+    case kPopcnt:
+    case kShiftLeft:
+    case kShiftRightArithmetic:
+    case kShiftRightLogical:
+      return check.RequireType(IsInteger(type), 0, "an integer type");
+    case kAbs:
+    case kSign:
+      return check.RequireType(!IsUnsigned(type) && type != ElementType::kPred, 0, "a signed type");
+    case kNegate:
+      return check.RequireType(type != ElementType::kPred, 0, "a number");
+    case kDivide:
+    case kPower:
+    case kRemainder:
+      return;
+    default:
+      check.RequireType(!check.op.HasTrait(kCostly) || !IsIntegerOrPred(type), 0,
+                        "a floating-point or complex type");
+  }
+}
+
+ElementType ResultType(const OpCheck& check, ElementType type) {
+  switch (check.op.opcode()) {
+    case kAbs:
+    case kImag:
+    case kReal:
+      return ComponentType(type);
+    case kCompare:
+    case kIsFinite:
+      return ElementType::kPred;
+    case kComplex:
+      return type == ElementType::kF32 ? ElementType::kC64 : ElementType::kC128;
+    case kConvert:
+    case kStochasticConvert:
+      return check.Result().type();
+    default:
+      return type;
+  }
+}
+
+void CheckComparison(const OpCheck& check, ElementType type) {
+  constexpr std::array<std::string_view, 6> kDirections = {"EQ", "NE", "LT", "LE", "GT", "GE"};
+  const std::string& direction = check.op.Get(attr::kDirection);
+  check.Require(std::ranges::find(kDirections, direction) != kDirections.end(),
+                Rule::kAttributeValue, {"direction is EQ, NE, LT, LE, GT or GE, not ", direction});
+  const std::string& order = check.op.Get(attr::kComparisonType);
+  const std::string_view natural = IsSigned(type)          ? "SIGNED"
+                                   : IsIntegerOrPred(type) ? "UNSIGNED"
+                                                           : "FLOAT";
+  check.Require(order.empty() || order == natural || (order == "TOTALORDER" && natural == "FLOAT"),
+                Rule::kAttributeValue, {"type=", order, " cannot compare ", type});
+}
+
+// The narrower side has one more dimension, which holds the parts of a wide element.
+void CheckBitcastConvert(const OpCheck& check) {
+  const Shape from = check.Array(0);
+  const ElementType to = check.Result().type();
+  const int from_bits = BitWidth(from.type());
+  const int to_bits = BitWidth(to);
+  check.Require(IsComplex(from.type()) == IsComplex(to) &&
+                    std::max(from_bits, to_bits) % std::min(from_bits, to_bits) == 0,
+                Rule::kElementType, {"bitcast-convert cannot turn ", from.type(), " into ", to});
+  Extents extents(from.dimensions().begin(), from.dimensions().end());
+  if (from_bits > to_bits) extents.push_back(from_bits / to_bits);
+  if (from_bits < to_bits) {
+    check.Require(
+        !extents.empty() && extents.back() == to_bits / from_bits, Rule::kOperandShape,
+        {"the last dimension of ", from, " must be ", to_bits / from_bits, " to make ", to});
+    extents.pop_back();
+  }
+  check.ExpectResult(to, extents);
+}
+
+// The predicate of a select and the bounds of a clamp may be scalars in XLA's builder, but its
+// verifier wants them broadcast.
+void CheckTernary(const OpCheck& check) {
+  const Shape shape = check.Array(1);
+  check.ExpectOperand(0, check.op.Is(kSelect) ? ElementType::kPred : shape.type(),
+                      shape.dimensions());
+  check.ExpectOperand(2, shape.type(), shape.dimensions());
+  check.ExpectResult(shape.type(), shape.dimensions());
+}
+
+void CheckUnaryOrBinary(const OpCheck& check) {
+  const Instruction& op = check.op;
+  const Shape shape = check.Array(0);
+  CheckOperandClass(check, shape.type());
+  if (op.Is(kStochasticConvert)) {
+    const ElementType random = check.Array(1).type();
+    check.RequireType(IsUnsigned(random) && BitWidth(random) == BitWidth(shape.type()), 1,
+                      "unsigned random bits as wide as its operand");
+    check.ExpectOperand(1, random, shape.dimensions());
+  } else if (op.operand_count() == 2 && op.operand(1).shape() != shape) {
+    check.ExpectOperand(1, shape.type(), shape.dimensions());
+  }
+  if (op.Is(kCompare)) CheckComparison(check, shape.type());
+  if (op.Is(kReducePrecision)) {
+    check.Require(op.Get(attr::kExponentBits) >= 1 && op.Get(attr::kMantissaBits) >= 0,
+                  Rule::kAttributeValue,
+                  {"exponent_bits must be at least 1, and mantissa_bits at least 0"});
+  }
+  check.ExpectResult(ResultType(check, shape.type()), shape.dimensions());
+}
+
+void CheckCopy(const OpCheck& check) {
+  const Instruction& op = check.op;
+  check.Require(AreCompatible(op.operand(0).shape(), op.shape()), Rule::kResultShape,
+                {"copy gives ", op.operand(0).shape(), ", but ", op, " declares ", op.shape()});
+}
+
+}  // namespace
+
+ShapeRule ElementwiseRule(Opcode opcode) {
+  if ((InfoOf(opcode).traits & kElementwise) == 0) return nullptr;
+  if (opcode == kCopy) return CheckCopy;
+  if (opcode == kBitcastConvert) return CheckBitcastConvert;
+  return InfoOf(opcode).arity == 3 ? CheckTernary : CheckUnaryOrBinary;
+}
+
+}  // namespace hloom

@@ -1,0 +1,326 @@
+// Products, reductions, windows, sorts, linear algebra and random numbers.
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "verifier/shapes/families.h"
+
+namespace hloom {
+namespace {
+
+Extents ExtentsOf(Shape shape) { return {shape.dimensions().begin(), shape.dimensions().end()}; }
+
+void AppendOthers(Extents& extents, Shape shape, uint64_t left_out) {
+  for (int d = 0; d < shape.rank(); ++d) {
+    if ((left_out >> d & 1) == 0) extents.push_back(shape.dimension(d));
+  }
+}
+
+void CheckPairs(const OpCheck& check, const IntList& left, const IntList& right,
+                std::string_view role) {
+  check.Require(left.size() == right.size(), Rule::kDimensionNumbers,
+                {"the ", role, " dimensions ", left, " and ", right, " differ in number"});
+  const Shape lhs = check.Array(0);
+  const Shape rhs = check.Array(1);
+  for (size_t i = 0; i < left.size(); ++i) {
+    check.Require(
+        lhs.dimension(left[i]) == rhs.dimension(right[i]), Rule::kDotDimensionSize,
+        {"dot pairs ", role, " dimension ", left[i], " of ", check.op.operand(0), " (", lhs,
+         ") with dimension ", right[i], " of ", check.op.operand(1), " (", rhs, ")"});
+  }
+}
+
+// The batch, then what is free on the left, then on the right.
+Extents ProductExtents(const OpCheck& check, uint64_t rhs_groups) {
+  const Instruction& op = check.op;
+  const auto taken = [&](int operand, AttributeKey<IntList> batch, AttributeKey<IntList> summed) {
+    const uint64_t a = check.Dimensions(batch, check.Array(operand).rank());
+    const uint64_t b = check.Dimensions(summed, check.Array(operand).rank());
+    check.Require((a & b) == 0, Rule::kDimensionNumbers,
+                  {"a dimension of ", op.operand(operand), " is both batched and contracted"});
+    return a | b;
+  };
+  const uint64_t left = taken(0, attr::kLhsBatchDims, attr::kLhsContractingDims);
+  const uint64_t right = taken(1, attr::kRhsBatchDims, attr::kRhsContractingDims);
+  CheckPairs(check, op.Get(attr::kLhsBatchDims), op.Get(attr::kRhsBatchDims), "batch");
+  CheckPairs(check, op.Get(attr::kLhsContractingDims), op.Get(attr::kRhsContractingDims),
+             "contracting");
+  Extents extents;
+  for (int64_t d : op.Get(attr::kLhsBatchDims)) extents.push_back(check.Array(0).dimension(d));
+  AppendOthers(extents, check.Array(0), left);
+  AppendOthers(extents, check.Array(1), right | rhs_groups);
+  return extents;
+}
+
+// The operands and the result of a product may each have a type of their own.
+void CheckDot(const OpCheck& check) {
+  check.ExpectResult(check.Result().type(), ProductExtents(check, 0));
+}
+
+void CheckRaggedDot(const OpCheck& check) {
+  const Instruction& op = check.op;
+  const Shape sizes = check.Array(2);
+  check.RequireType(IsInteger(sizes.type()) && sizes.rank() > 0, 2, "a list of group sizes");
+  check.Require(op.Get(attr::kLhsRaggedDims).size() == 1 && op.Get(attr::kRhsGroupDims).size() <= 1,
+                Rule::kDimensionNumbers,
+                {"ragged-dot has one ragged dimension, and at most one of groups"});
+  const uint64_t ragged = check.Dimensions(attr::kLhsRaggedDims, check.Array(0).rank());
+  Extents extents =
+      ProductExtents(check, check.Dimensions(attr::kRhsGroupDims, check.Array(1).rank()));
+  if ((ragged & check.Dimensions(attr::kLhsContractingDims, check.Array(0).rank())) != 0) {
+    extents.insert(extents.begin(), sizes.dimensions().back());
+  }
+  check.ExpectResult(check.Result().type(), extents);
+}
+
+// How many places the window takes along each of `extents`.
+Extents WindowPlaces(const OpCheck& check, IntSpan extents) {
+  const auto& window = check.op.Get(attr::kWindow);
+  check.Require(window.size() == extents.size(), Rule::kWindow,
+                {"the window has ", window.size(), " dimension(s), not ", extents.size()});
+  const auto dilated = [&](int64_t size, int64_t dilation) {
+    return size == 0 ? 0 : check.Product(size - 1, check.Bounded(dilation, "the dilation")) + 1;
+  };
+  Extents places;
+  for (size_t d = 0; d < extents.size(); ++d) {
+    const WindowDimension& w = window[d];
+    check.Require(std::min({w.size, w.stride, w.base_dilation, w.window_dilation}) > 0,
+                  Rule::kWindow,
+                  {"dimension ", d, " of the window has a size, stride or dilation below 1"});
+    const int64_t room = dilated(extents[d], w.base_dilation) +
+                         check.Bounded(w.pad_low, "padding") +
+                         check.Bounded(w.pad_high, "padding") - dilated(w.size, w.window_dilation);
+    places.push_back(room < 0 ? 0 : room / check.Bounded(w.stride, "the stride") + 1);
+  }
+  return places;
+}
+
+void CheckRoles(const OpCheck& check, const ConvolutionRoles& roles, Shape shape, size_t spatial) {
+  IntList named = roles.spatial;
+  named.insert(named.end(), {roles.batch, roles.feature});
+  check.Require(roles.spatial.size() == spatial &&
+                    std::ranges::is_permutation(named, shape.layout().minor_to_major),
+                Rule::kDimensionNumbers,
+                {"dim_labels must label each dimension of ", shape, " once"});
+}
+
+void CheckConvolution(const OpCheck& check) {
+  const Instruction& op = check.op;
+  check.RequireOperands(op.operand_count() == 2, "an input and a kernel");
+  const Shape input = check.Array(0);
+  const Shape kernel = check.Array(1);
+  const DimLabels& labels = op.Get(attr::kDimLabels);
+  const size_t spatial = labels.input.spatial.size();
+  CheckRoles(check, labels.input, input, spatial);
+  CheckRoles(check, labels.kernel, kernel, spatial);
+  CheckRoles(check, labels.output, check.Result(), spatial);
+
+  const auto groups = [&](AttributeKey<int64_t> key) { return op.Has(key) ? op.Get(key) : 1; };
+  const int64_t feature_groups = groups(attr::kFeatureGroupCount);
+  const int64_t batch_groups = groups(attr::kBatchGroupCount);
+  const int64_t batch = input.dimension(labels.input.batch);
+  const int64_t features = kernel.dimension(labels.kernel.batch);
+  check.Require(std::min(feature_groups, batch_groups) == 1 && batch % batch_groups == 0 &&
+                    features % std::max(feature_groups, batch_groups) == 0 &&
+                    input.dimension(labels.input.feature) ==
+                        check.Product(kernel.dimension(labels.kernel.feature), feature_groups),
+                Rule::kConvolutionGroups,
+                {"the input ", input, " and the kernel ", kernel, " do not fit ", feature_groups,
+                 " feature group(s) and ", batch_groups, " batch group(s)"});
+
+  Extents covered;
+  for (int64_t d : labels.input.spatial) covered.push_back(input.dimension(d));
+  const Extents places = WindowPlaces(check, covered);
+  Extents extents(spatial + 2);
+  extents[labels.output.batch] = batch / batch_groups;
+  extents[labels.output.feature] = features;
+  for (size_t d = 0; d < spatial; ++d) {
+    check.Require(op.Get(attr::kWindow)[d].size == kernel.dimension(labels.kernel.spatial[d]),
+                  Rule::kWindow, {"the window's size differs from that of the kernel ", kernel});
+    extents[labels.output.spatial[d]] = places[d];
+  }
+  check.ExpectResult(check.Result().type(), extents);
+}
+
+void CheckReduction(const OpCheck& check) {
+  const Instruction& op = check.op;
+  const int count = op.operand_count() / 2;
+  check.RequireOperands(count > 0 && op.operand_count() % 2 == 0, "n arrays and n initial values");
+  const Shape first = check.Array(0);
+  Extents extents;
+  if (op.Is(Opcode::kReduce)) {
+    AppendOthers(extents, first, check.Dimensions(attr::kDimensions, first.rank()));
+  } else {
+    extents = WindowPlaces(check, first.dimensions());
+  }
+  absl::InlinedVector<ElementType, 8> types(op.operand_count());
+  for (int i = 0; i < count; ++i) {
+    types[i] = types[count + i] = check.Array(i).type();
+    check.ExpectOperand(i, types[i], first.dimensions());
+    check.ExpectOperand(count + i, types[i], {});
+    check.ExpectResult(check.Result(i, count), types[i], extents);
+  }
+  check.ExpectScalarCallee(op.callee(), types, std::span(types.data(), count));
+}
+
+void CheckSelectAndScatter(const OpCheck& check) {
+  const Shape operand = check.Array(0);
+  const std::array pair = {operand.type(), operand.type()};
+  check.ExpectOperand(1, operand.type(), WindowPlaces(check, operand.dimensions()));
+  check.ExpectOperand(2, operand.type(), {});
+  check.ExpectScalarCallee(check.op.callee(0), pair, std::array{ElementType::kPred});
+  check.ExpectScalarCallee(check.op.callee(1), pair, std::array{operand.type()});
+  check.ExpectResult(operand.type(), operand.dimensions());
+}
+
+void CheckMap(const OpCheck& check) {
+  check.RequireOperands(check.op.operand_count() > 0, "at least one operand");
+  const Shape result = check.Result();
+  std::vector<ElementType> types;
+  for (int i = 0; i < check.op.operand_count(); ++i) {
+    types.push_back(check.Array(i).type());
+    check.ExpectOperand(i, types.back(), result.dimensions());
+  }
+  check.ExpectScalarCallee(check.op.callee(), types, std::array{result.type()});
+}
+
+void CheckSort(const OpCheck& check) {
+  const int count = check.op.operand_count();
+  check.RequireOperands(count > 0, "at least one operand");
+  const Shape keys = check.Array(0);
+  check.OnlyDimension(keys.rank());
+  std::vector<ElementType> types;
+  for (int i = 0; i < count; ++i) {
+    types.insert(types.end(), 2, check.Array(i).type());
+    check.ExpectOperand(i, types.back(), keys.dimensions());
+    check.ExpectResult(check.Result(i, count), types.back(), keys.dimensions());
+  }
+  check.ExpectScalarCallee(check.op.callee(), types, std::array{ElementType::kPred});
+}
+
+void CheckTopK(const OpCheck& check) {
+  const Shape operand = check.Array(0);
+  const int64_t k = check.op.Get(attr::kK);
+  Extents extents = ExtentsOf(operand);
+  check.Require(!extents.empty() && k >= 0 && k <= extents.back(), Rule::kAttributeValue,
+                {"k=", k, " does not fit the last dimension of ", operand});
+  extents.back() = k;
+  check.ExpectResult(check.Result(0, 2), operand.type(), extents);
+  check.ExpectResult(check.Result(1, 2), ElementType::kS32, extents);
+}
+
+void CheckBatchNorm(const OpCheck& check) {
+  const Instruction& op = check.op;
+  const Shape data = check.Array(0);
+  check.RequireType(IsFloat(data.type()), 0, "a floating-point type");
+  const int64_t feature = op.Get(attr::kFeatureIndex);
+  check.Require(feature >= 0 && feature < data.rank(), Rule::kDimensionNumbers,
+                {"feature_index=", feature, " is outside ", data});
+  double epsilon = 0;
+  check.Require(absl::SimpleAtod(op.Get(attr::kEpsilon), &epsilon), Rule::kAttributeValue,
+                {"epsilon=", op.Get(attr::kEpsilon), " is no number"});
+  const IntSpan features = IntSpan(data.dimensions()).subspan(feature, 1);
+  // XLA lets the statistics be wider than the data.
+  const ElementType statistic = check.Array(1).type();
+  check.RequireType(IsFloat(statistic), 1, "a floating-point type");
+  for (int i = 1; i < op.operand_count(); ++i) {
+    const bool is_gradient = op.Is(Opcode::kBatchNormGrad) && i == 4;
+    check.ExpectOperand(i, is_gradient ? data.type() : statistic,
+                        is_gradient ? data.dimensions() : features);
+  }
+  const int count = op.Is(Opcode::kBatchNormInference) ? 1 : 3;
+  check.ExpectResult(check.Result(0, count), data.type(), data.dimensions());
+  for (int i = 1; i < count; ++i) check.ExpectResult(check.Result(i, count), statistic, features);
+}
+
+// Cholesky and triangular-solve both start from a batch of square matrices.
+void CheckMatrixSolver(const OpCheck& check) {
+  const Shape a = check.Array(0);
+  const int rank = a.rank();
+  check.RequireType(!IsIntegerOrPred(a.type()), 0, "a floating-point or complex type");
+  check.Require(rank >= 2 && a.dimension(rank - 1) == a.dimension(rank - 2), Rule::kOperandShape,
+                {check.op.opcode_text(), " needs square matrices, not ", a});
+  Extents extents = ExtentsOf(a);
+  if (check.op.Is(Opcode::kTriangularSolve)) {
+    const int free = rank - (check.op.Get(attr::kLeftSide) ? 1 : 2);
+    if (check.Array(1).rank() == rank) extents[free] = check.Array(1).dimension(free);
+    check.ExpectOperand(1, a.type(), extents);
+  }
+  check.ExpectResult(a.type(), extents);
+}
+
+void CheckFft(const OpCheck& check) {
+  const Shape operand = check.Array(0);
+  const std::string& kind = check.op.Get(attr::kFftType);
+  const IntList& lengths = check.op.Get(attr::kFftLength);
+  check.Require(kind == "FFT" || kind == "IFFT" || kind == "RFFT" || kind == "IRFFT",
+                Rule::kAttributeValue, {"fft_type is FFT, IFFT, RFFT or IRFFT, not ", kind});
+  check.Require(!lengths.empty() && lengths.size() <= std::min(operand.rank(), 3) &&
+                    std::ranges::min(lengths) >= 0,
+                Rule::kAttributeValue, {"fft_length=", lengths, " does not suit ", operand});
+  const bool is_double = ComponentType(operand.type()) == ElementType::kF64;
+  const ElementType complex = is_double ? ElementType::kC128 : ElementType::kC64;
+  Extents full = ExtentsOf(operand);
+  std::ranges::copy_backward(lengths, full.end());
+  Extents half = full;
+  if (half.back() > 0) half.back() = half.back() / 2 + 1;
+  check.ExpectOperand(0, kind == "RFFT" ? ComponentType(complex) : complex,
+                      kind == "IRFFT" ? half : full);
+  check.ExpectResult(kind == "IRFFT" ? ComponentType(complex) : complex,
+                     kind == "RFFT" ? half : full);
+}
+
+void CheckRng(const OpCheck& check) {
+  check.RequireOperands(check.op.operand_count() == 2, "two scalars");
+  for (int i = 0; i < 2; ++i) check.ExpectOperand(i, check.Result().type(), {});
+}
+
+void CheckRngBitGenerator(const OpCheck& check) {
+  const Shape state = check.Array(0);
+  // An older form returns only the bits.
+  if (check.op.shape().IsArray()) return;
+  check.ExpectResult(check.Result(0, 2), state.type(), state.dimensions());
+  check.Require(check.Result(1, 2).IsArray(), Rule::kResultShape,
+                {"the random bits must be an array, not ", check.Result(1, 2)});
+}
+
+}  // namespace
+
+ShapeRule NumericRule(Opcode opcode) {
+  switch (opcode) {
+    case Opcode::kBatchNormGrad:
+    case Opcode::kBatchNormInference:
+    case Opcode::kBatchNormTraining:
+      return CheckBatchNorm;
+    case Opcode::kCholesky:
+    case Opcode::kTriangularSolve:
+      return CheckMatrixSolver;
+    case Opcode::kConvolution:
+      return CheckConvolution;
+    case Opcode::kDot:
+    case Opcode::kScaledDot:
+      return CheckDot;
+    case Opcode::kFft:
+      return CheckFft;
+    case Opcode::kMap:
+      return CheckMap;
+    case Opcode::kRaggedDot:
+      return CheckRaggedDot;
+    case Opcode::kReduce:
+    case Opcode::kReduceWindow:
+      return CheckReduction;
+    case Opcode::kRng:
+      return CheckRng;
+    case Opcode::kRngBitGenerator:
+      return CheckRngBitGenerator;
+    case Opcode::kSelectAndScatter:
+      return CheckSelectAndScatter;
+    case Opcode::kSort:
+      return CheckSort;
+    case Opcode::kTopK:
+      return CheckTopK;
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace hloom
