@@ -1,0 +1,215 @@
+// The C interface: handles, and the checks on the caller's buffers.
+#include <stdlib.h>
+
+#include "runtime.h"
+
+namespace bundle {
+namespace {
+
+constexpr int kCallerAlignment = 16;
+
+struct Extent {
+  uintptr_t begin;
+  uintptr_t end;
+  bool is_result;
+  int number;
+};
+
+}  // namespace
+}  // namespace bundle
+
+struct hloom_handle {
+  bundle::Resources resources;
+  bundle::Extent* extents = nullptr;  // Room for CheckBuffers(), since a run allocates nothing.
+  hloom_stats stats = {};
+};
+
+namespace bundle {
+namespace {
+
+template <typename Action>
+hloom_status StatusOf(Action action) {
+  try {
+    action();
+    return HLOOM_OK;
+  } catch (const Error& error) {
+    return error.status;
+  }
+}
+
+template <typename T>
+T* AllocateZeroed(size_t count) {
+  void* memory = calloc(count + 1, sizeof(T));
+  if (memory == nullptr) Fail(HLOOM_OUT_OF_MEMORY, "out of host memory");
+  return static_cast<T*>(memory);
+}
+
+void AcquireMemory(Resources& resources) {
+  if (kProgram.arena_bytes > 0) {
+    Check(cudaMalloc(&resources.arena, kProgram.arena_bytes), "allocating the arena");
+  }
+  if (kProgram.host_arena_bytes > 0) {
+    Check(cudaMallocHost(&resources.host_arena, kProgram.host_arena_bytes),
+          "allocating the host arena");
+  }
+  Check(cudaMallocHost(&resources.read_buffer, sizeof(int64_t)), "cudaMallocHost");
+  if (kProgram.constant_bytes > 0) {
+    Check(cudaMalloc(&resources.constants, kProgram.constant_bytes), "allocating the constants");
+    Check(cudaMemcpyAsync(resources.constants, kProgram.constants, kProgram.constant_bytes,
+                          cudaMemcpyHostToDevice, resources.upload_stream),
+          "copying the constants");
+    Check(cudaStreamSynchronize(resources.upload_stream), "copying the constants");
+  }
+}
+
+void Acquire(hloom_handle& handle) {
+  Resources& resources = handle.resources;
+  handle.extents = AllocateZeroed<Extent>(kProgram.argument_count + kProgram.result_count);
+  resources.transfer_events = AllocateZeroed<cudaEvent_t>(kProgram.transfer_events);
+  for (cudaStream_t* stream : {&resources.upload_stream, &resources.download_stream}) {
+    Check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+  }
+  for (int i = 0; i < kProgram.transfer_events; ++i) {
+    Check(cudaEventCreateWithFlags(&resources.transfer_events[i], cudaEventDisableTiming),
+          "cudaEventCreateWithFlags");
+  }
+  AcquireMemory(resources);
+  if (kProgram.uses_blas) {
+    Check(cublasCreate(&resources.blas), "cublasCreate");
+    // Partial sums of 16-bit products stay in f32.
+    Check(cublasSetMathMode(resources.blas, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+          "cublasSetMathMode");
+  }
+}
+
+// Frees all that it can. With `report`, returns the first failure.
+hloom_status Release(hloom_handle* handle, bool report) {
+  hloom_status status = HLOOM_OK;
+  const auto note = [&](auto outcome, const char* what) {
+    if (report && status == HLOOM_OK) status = StatusOf([&] { Check(outcome, what); });
+  };
+  const Resources& resources = handle->resources;
+  note(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
+  if (resources.blas != nullptr) note(cublasDestroy(resources.blas), "cublasDestroy");
+  for (cudaEvent_t* event = resources.transfer_events; event != nullptr && *event != nullptr;
+       ++event) {
+    note(cudaEventDestroy(*event), "cudaEventDestroy");
+  }
+  for (cudaStream_t stream : {resources.upload_stream, resources.download_stream}) {
+    if (stream != nullptr) note(cudaStreamDestroy(stream), "cudaStreamDestroy");
+  }
+  note(cudaFree(resources.arena), "cudaFree");
+  note(cudaFree(resources.constants), "cudaFree");
+  note(cudaFreeHost(resources.host_arena), "cudaFreeHost");
+  note(cudaFreeHost(resources.read_buffer), "cudaFreeHost");
+  free(resources.transfer_events);
+  free(handle->extents);
+  free(handle);
+  return status;
+}
+
+const char* RoleOf(const Extent& extent) { return extent.is_result ? "result" : "argument"; }
+
+Extent ExtentOf(const void* buffer, const hloom_array& array, bool is_result, int number) {
+  const auto begin = reinterpret_cast<uintptr_t>(buffer);
+  const Extent extent = {begin, begin + array.bytes, is_result, number};
+  if (buffer == nullptr) Fail(HLOOM_INVALID_ARGUMENT, "%s %d is null", RoleOf(extent), number);
+  if (begin % kCallerAlignment != 0) {
+    Fail(HLOOM_INVALID_ARGUMENT, "%s %d is not aligned to %d bytes", RoleOf(extent), number,
+         kCallerAlignment);
+  }
+  return extent;
+}
+
+bool IsInPlace(const Extent& result, const Extent& argument) {
+  return result.is_result && !argument.is_result && result.begin == argument.begin &&
+         kProgram.results[result.number].alias == argument.number;
+}
+
+void CheckOverlaps(Extent* extents, int count) {
+  qsort(extents, count, sizeof(Extent), [](const void* a, const void* b) {
+    const uintptr_t first = static_cast<const Extent*>(a)->begin;
+    const uintptr_t second = static_cast<const Extent*>(b)->begin;
+    return (first > second) - (first < second);
+  });
+  for (const Extent* a = extents; a != extents + count; ++a) {
+    for (const Extent* b = a + 1; b != extents + count && b->begin < a->end; ++b) {
+      if ((a->is_result || b->is_result) && !IsInPlace(*a, *b) && !IsInPlace(*b, *a)) {
+        Fail(HLOOM_INVALID_ARGUMENT, "%s %d overlaps %s %d", RoleOf(*a), a->number, RoleOf(*b),
+             b->number);
+      }
+    }
+  }
+}
+
+void CheckBuffers(Extent* extents, const void* const* arguments, void* const* results) {
+  if ((arguments == nullptr && kProgram.argument_count > 0) ||
+      (results == nullptr && kProgram.result_count > 0)) {
+    Fail(HLOOM_INVALID_ARGUMENT, "the list of arguments or of results is null");
+  }
+  int count = 0;
+  for (int i = 0; i < kProgram.argument_count; ++i) {
+    const hloom_array& array = kProgram.arguments[i];
+    if (array.bytes > 0) extents[count++] = ExtentOf(arguments[i], array, false, i);
+  }
+  for (int i = 0; i < kProgram.result_count; ++i) {
+    const hloom_array& array = kProgram.results[i];
+    if (array.bytes == 0) continue;
+    extents[count++] = ExtentOf(results[i], array, true, i);
+    if (array.must_alias && results[i] != arguments[array.alias]) {
+      Fail(HLOOM_INVALID_ARGUMENT, "result %d must be the buffer of argument %d", i, array.alias);
+    }
+  }
+  CheckOverlaps(extents, count);
+}
+
+// The program reads an aliased argument from its result's buffer.
+void CopyAliasedArguments(cudaStream_t stream, const void* const* arguments, void* const* results) {
+  for (int i = 0; i < kProgram.result_count; ++i) {
+    const hloom_array& array = kProgram.results[i];
+    if (array.alias < 0 || array.bytes == 0 || results[i] == arguments[array.alias]) continue;
+    Check(
+        cudaMemcpyAsync(results[i], arguments[array.alias], array.bytes, cudaMemcpyDefault, stream),
+        "copying an aliased argument");
+  }
+}
+
+}  // namespace
+}  // namespace bundle
+
+int hloom_argument_count() { return bundle::kProgram.argument_count; }
+int hloom_result_count() { return bundle::kProgram.result_count; }
+const hloom_array* hloom_arguments() { return bundle::kProgram.arguments; }
+const hloom_array* hloom_results() { return bundle::kProgram.results; }
+hloom_stats hloom_last_stats(const hloom_handle* handle) { return handle->stats; }
+
+hloom_status hloom_create(hloom_handle** handle) {
+  hloom_handle* made = nullptr;
+  const hloom_status status = bundle::StatusOf([&] {
+    if (handle == nullptr) bundle::Fail(HLOOM_INVALID_ARGUMENT, "the handle's address is null");
+    *handle = nullptr;
+    made = bundle::AllocateZeroed<hloom_handle>(1);
+    bundle::Acquire(*made);
+    *handle = made;
+  });
+  if (status != HLOOM_OK && made != nullptr) bundle::Release(made, /*report=*/false);
+  return status;
+}
+
+hloom_status hloom_run(hloom_handle* handle, void* stream, const void* const* arguments,
+                       void* const* results) {
+  return bundle::StatusOf([&] {
+    if (handle == nullptr) bundle::Fail(HLOOM_INVALID_ARGUMENT, "the handle is null");
+    bundle::CheckBuffers(handle->extents, arguments, results);
+    handle->stats = {};
+    handle->stats.temp_bytes = bundle::kProgram.arena_bytes;
+    const auto cuda_stream = static_cast<cudaStream_t>(stream);
+    bundle::CopyAliasedArguments(cuda_stream, arguments, results);
+    bundle::kProgram.run(
+        bundle::Run(handle->resources, cuda_stream, arguments, results, handle->stats));
+  });
+}
+
+hloom_status hloom_destroy(hloom_handle* handle) {
+  return handle == nullptr ? HLOOM_OK : bundle::Release(handle, /*report=*/true);
+}

@@ -1,0 +1,109 @@
+// HLO's elementwise ops on complex numbers.
+#pragma once
+
+#include "ops.h"
+
+namespace bundle {
+
+template <typename T>
+HLOOM_INLINE ComplexOf<T> Complex(T re, T im) {
+  return {re, im};
+}
+
+#define HLOOM_UNARY(Result, Name) \
+  template <typename T>           \
+  HLOOM_INLINE Result Name(ComplexOf<T> z)
+#define HLOOM_BINARY(Result, Name) \
+  template <typename T>            \
+  HLOOM_INLINE Result Name(ComplexOf<T> a, ComplexOf<T> b)
+
+HLOOM_UNARY(T, Real) { return z.re; }
+HLOOM_UNARY(T, Imag) { return z.im; }
+HLOOM_UNARY(T, Abs) { return hypot(z.re, z.im); }
+HLOOM_UNARY(ComplexOf<T>, Negate) { return {-z.re, -z.im}; }
+HLOOM_UNARY(ComplexOf<T>, Conjugate) { return {z.re, -z.im}; }
+HLOOM_UNARY(ComplexOf<T>, TimesI) { return {-z.im, z.re}; }
+HLOOM_UNARY(ComplexOf<T>, OverI) { return {z.im, -z.re}; }
+HLOOM_BINARY(bool, CompareEq) { return a.re == b.re && a.im == b.im; }
+HLOOM_BINARY(bool, CompareNe) { return !CompareEq(a, b); }
+HLOOM_BINARY(ComplexOf<T>, Add) { return {a.re + b.re, a.im + b.im}; }
+HLOOM_BINARY(ComplexOf<T>, Subtract) { return {a.re - b.re, a.im - b.im}; }
+HLOOM_BINARY(ComplexOf<T>, Multiply) {
+  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+}
+
+// Scales by the larger part of the divisor, whose square could overflow.
+HLOOM_BINARY(ComplexOf<T>, Divide) {
+  if (b.re == 0 && b.im == 0) return {a.re / fabs(b.re), a.im / fabs(b.re)};
+  if (fabs(b.re) < fabs(b.im)) {
+    a = OverI(a);
+    b = OverI(b);
+  }
+  const T ratio = b.im / b.re;
+  const T scale = b.re + b.im * ratio;
+  return {(a.re + a.im * ratio) / scale, (a.im - a.re * ratio) / scale};
+}
+
+HLOOM_UNARY(ComplexOf<T>, Sign) {
+  const T length = Abs(z);
+  return length == 0 ? z : ComplexOf<T>{z.re / length, z.im / length};
+}
+
+HLOOM_UNARY(ComplexOf<T>, Exponential) {
+  const T length = exp(z.re);
+  return {length * cos(z.im), z.im == 0 ? z.im : length * sin(z.im)};
+}
+
+HLOOM_UNARY(ComplexOf<T>, ExponentialMinusOne) {
+  const T half_sine = sin(z.im / 2);
+  return {expm1(z.re) * cos(z.im) - 2 * half_sine * half_sine, Exponential(z).im};
+}
+
+HLOOM_UNARY(ComplexOf<T>, Log) { return {log(Abs(z)), atan2(z.im, z.re)}; }
+
+HLOOM_UNARY(ComplexOf<T>, LogPlusOne) {
+  if (Abs(z) > T(0.5)) return Log(ComplexOf<T>{z.re + 1, z.im});
+  return {log1p(z.re * (2 + z.re) + z.im * z.im) / 2, atan2(z.im, z.re + 1)};
+}
+
+HLOOM_UNARY(ComplexOf<T>, Sqrt) {
+  const T larger = sqrt(Abs(z) / 2 + fabs(z.re) / 2);
+  if (larger == 0) return {0, z.im};
+  const T smaller = fabs(z.im) / (2 * larger);
+  return {z.re >= 0 ? larger : smaller, copysign(z.re >= 0 ? smaller : larger, z.im)};
+}
+
+HLOOM_UNARY(ComplexOf<T>, Rsqrt) { return Divide(ComplexOf<T>{1, 0}, Sqrt(z)); }
+HLOOM_UNARY(ComplexOf<T>, Sinh) { return {sinh(z.re) * cos(z.im), cosh(z.re) * sin(z.im)}; }
+HLOOM_UNARY(ComplexOf<T>, Cosh) { return {cosh(z.re) * cos(z.im), sinh(z.re) * sin(z.im)}; }
+HLOOM_UNARY(ComplexOf<T>, Sine) { return OverI(Sinh(TimesI(z))); }
+HLOOM_UNARY(ComplexOf<T>, Cosine) { return Cosh(TimesI(z)); }
+
+HLOOM_UNARY(ComplexOf<T>, Tanh) {
+  const T hyperbolic = tanh(z.re);
+  const T circular = tan(z.im);
+  return Divide(ComplexOf<T>{hyperbolic, circular}, ComplexOf<T>{1, hyperbolic * circular});
+}
+
+HLOOM_UNARY(ComplexOf<T>, Tan) { return OverI(Tanh(TimesI(z))); }
+
+HLOOM_UNARY(ComplexOf<T>, Logistic) {
+  constexpr ComplexOf<T> kOne = {1, 0};
+  return Divide(kOne, Add(kOne, Exponential(Negate(z))));
+}
+
+HLOOM_BINARY(ComplexOf<T>, Power) {
+  if (b.re == 0 && b.im == 0) return {1, 0};
+  if (a.re == 0 && a.im == 0 && b.re > 0) return {0, 0};
+  return Exponential(Multiply(b, Log(a)));
+}
+
+HLOOM_BINARY(ComplexOf<T>, Atan2) {
+  const ComplexOf<T> length = Sqrt(Add(Multiply(a, a), Multiply(b, b)));
+  return OverI(Log(Divide(Add(b, TimesI(a)), length)));
+}
+
+#undef HLOOM_UNARY
+#undef HLOOM_BINARY
+
+}  // namespace bundle

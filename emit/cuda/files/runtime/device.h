@@ -1,0 +1,140 @@
+// What generated kernels call, beside the elementwise ops.
+#pragma once
+
+#include "backend_device.h"
+#include "complex_ops.h"
+#include "kernel.h"
+
+#define HLOOM_DEVICE __device__ __forceinline__
+
+namespace bundle {
+
+// The widest access, up to 16 bytes, that an aligned run of `kBytes` allows.
+template <int kBytes>
+using Chunk = std::conditional_t<kBytes >= 16, uint4, UnsignedOfSize<kBytes>>;
+
+template <typename T, int kLanes>
+HLOOM_DEVICE void LoadVector(T (&lanes)[kLanes], const T* from) {
+  using Access = Chunk<sizeof(lanes)>;
+  RequireAligned(from, sizeof(Access));
+#pragma unroll
+  for (unsigned i = 0; i < sizeof(lanes) / sizeof(Access); ++i) {
+    const Access chunk = reinterpret_cast<const Access*>(from)[i];
+    memcpy(reinterpret_cast<char*>(lanes) + i * sizeof(Access), &chunk, sizeof(Access));
+  }
+}
+
+template <typename T, int kLanes>
+HLOOM_DEVICE void StoreVector(T* to, const T (&lanes)[kLanes]) {
+  using Access = Chunk<sizeof(lanes)>;
+  RequireAligned(to, sizeof(Access));
+#pragma unroll
+  for (unsigned i = 0; i < sizeof(lanes) / sizeof(Access); ++i) {
+    Access chunk;
+    memcpy(&chunk, reinterpret_cast<const char*>(lanes) + i * sizeof(Access), sizeof(Access));
+    StoreWhole(reinterpret_cast<Access*>(to) + i, chunk);
+  }
+}
+
+// For a result that overwrites an operand. Their types may differ, and the compiler would then be
+// free to reorder plain accesses.
+template <typename T>
+HLOOM_DEVICE T LoadAliased(const T* from) {
+  return BitCast<T>(*reinterpret_cast<const Chunk<sizeof(T)>*>(from));
+}
+template <typename T>
+HLOOM_DEVICE void StoreAliased(T* to, T value) {
+  *reinterpret_cast<Chunk<sizeof(T)>*>(to) = BitCast<Chunk<sizeof(T)>>(value);
+}
+
+template <typename T>
+HLOOM_DEVICE T* SharedArray(int byte_offset) {
+  return reinterpret_cast<T*>(SharedMemory() + byte_offset);
+}
+
+template <typename T, typename Exchange>
+HLOOM_DEVICE T ExchangeWords(T value, Exchange exchange) {
+  uint32_t words[(sizeof(T) + 3) / 4] = {};
+  memcpy(words, &value, sizeof(T));
+#pragma unroll
+  for (uint32_t& word : words) word = exchange(word);
+  memcpy(static_cast<void*>(&value), words, sizeof(T));
+  return value;
+}
+
+// All 32 threads of a warp must call these together.
+template <typename T>
+HLOOM_DEVICE T ShuffleDown(T value, int distance) {
+  return ExchangeWords(value, [=](uint32_t word) { return __shfl_down_sync(~0u, word, distance); });
+}
+// The value of the first thread in each group of `width`.
+template <typename T>
+HLOOM_DEVICE T ShuffleFromFirst(T value, int width) {
+  return ExchangeWords(value, [=](uint32_t word) { return __shfl_sync(~0u, word, 0, width); });
+}
+
+// Replaces `*address` by `update(*address)`, as one step. A byte is swapped within its word.
+template <typename T, typename Update>
+HLOOM_DEVICE void AtomicUpdate(T* address, Update update) {
+  using Cell = std::conditional_t<sizeof(T) == 8, unsigned long long,
+                                  std::conditional_t<sizeof(T) == 2, unsigned short, unsigned>>;
+  const int byte = reinterpret_cast<uintptr_t>(address) % sizeof(Cell);
+  Cell* cell = reinterpret_cast<Cell*>(reinterpret_cast<char*>(address) - byte);
+  const Cell mask = static_cast<Cell>(UnsignedOfSize<sizeof(T)>(-1)) << (8 * byte);
+  Cell seen = static_cast<Cell>(ToBits(*address)) << (8 * byte);
+  Cell expected;
+  do {
+    expected = seen;
+    const Cell updated = ToBits(update(FromBits<T>(expected >> (8 * byte))));
+    seen = atomicCAS(cell, expected, static_cast<Cell>((expected & ~mask) | updated << (8 * byte)));
+  } while (seen != expected);
+}
+
+template <typename T>
+HLOOM_DEVICE void AtomicAdd(T* address, T value) {
+  if constexpr (std::is_floating_point_v<T> || std::is_same_v<T, s32> || std::is_same_v<T, u32>) {
+    atomicAdd(address, value);
+  } else if constexpr (std::is_same_v<T, f16>) {
+    AtomicAddHalf<f16>(address, value);
+  } else if constexpr (std::is_same_v<T, bf16>) {
+    AtomicAddBrain<bf16>(address, value);
+  } else if constexpr (kIsComplex<T>) {
+    atomicAdd(&address->re, value.re);
+    atomicAdd(&address->im, value.im);
+  } else {
+    AtomicUpdate(address, [=](T old) { return Add(old, value); });
+  }
+}
+
+// One step of a bitonic network in which every comparison points the same way, so that missing
+// elements can stand for the largest. Pair number `pair` joins an element with `bit` clear to one
+// with it set; the first step of a merge mirrors the lower bits as well.
+HLOOM_DEVICE int64_t LowOfPair(int64_t pair, int bit) { return pair + (pair >> bit << bit); }
+HLOOM_DEVICE int64_t HighOfPair(int64_t low, int bit, bool mirror) {
+  return low ^ (mirror ? (int64_t{2} << bit) - 1 : int64_t{1} << bit);
+}
+
+// Part number `part` of a wide value's bits, from the least significant; and the reverse.
+template <typename Part, typename Whole>
+HLOOM_DEVICE Part ExtractBits(Whole whole, int part) {
+  if constexpr (std::is_same_v<Whole, c128>) {
+    constexpr int kParts = 64 / kBitWidth<Part>;
+    return ExtractBits<Part>(part < kParts ? whole.re : whole.im, part % kParts);
+  } else {
+    return BitcastConvert<Part>((uint64_t{ToBits(whole)} >> (part * kBitWidth<Part>)) &
+                                kAllOnes<Part>);
+  }
+}
+template <typename Whole, typename Part>
+HLOOM_DEVICE Whole InsertBits(Whole whole, Part bits, int part) {
+  if constexpr (std::is_same_v<Whole, c128>) {
+    constexpr int kParts = 64 / kBitWidth<Part>;
+    double& half = part < kParts ? whole.re : whole.im;
+    half = InsertBits(half, bits, part % kParts);
+    return whole;
+  } else {
+    return FromBits<Whole>(ToBits(whole) | uint64_t{ZeroExtend(bits)} << (part * kBitWidth<Part>));
+  }
+}
+
+}  // namespace bundle
