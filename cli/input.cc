@@ -1,30 +1,176 @@
 #include "cli/input.h"
 
+#include <algorithm>
 #include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <set>
 
 #include "cli/files.h"
 #include "graph/check.h"
-#include "graph/text/reader.h"
+#include "graph/input/gzip.h"
+#include "graph/input/pieces.h"
+#include "graph/strings.h"
 
 namespace hloom {
+namespace {
 
-void AddInputFlags(Command& /*command*/, InputOptions& /*options*/) {}
+namespace fs = std::filesystem;
+
+// hloom leaves this file in the folders that it fills.
+constexpr const char* kOutputMark = ".hloom-files";
+
+// Nothing if the file cannot be read; reading all of it then says why.
+std::optional<Format> FormatOfFile(const fs::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return std::nullopt;
+  std::string head(kHeadBytes, '\0');
+  head.resize(file.read(head.data(), kHeadBytes).gcount());
+  return DetectFormat(head);
+}
+
+// A file with such a name is a broken module, not something else to be skipped.
+bool IsNamedAsModule(const fs::path& path) {
+  const std::string name = path.filename();
+  return std::ranges::any_of(
+      std::array{".hlo", ".hlo.gz", ".hlo.pb", ".hlo.pb.gz", "_optimizations.txt"},
+      [&](const char* ending) { return name.ends_with(ending); });
+}
+
+absl::StatusOr<LoadedModule> Announced(absl::StatusOr<LoadedModule> loaded) {
+  if (!loaded.ok()) return loaded;
+  for (const std::string& warning : loaded->warnings) std::cerr << warning + '\n';
+  return loaded;
+}
+
+class InputFinder {
+ public:
+  explicit InputFinder(const InputOptions& options) : options_(options) {}
+
+  absl::Status AddPath(const std::string& path) {
+    std::error_code shown_when_read;
+    const fs::file_status status = fs::status(path, shown_when_read);
+    if (path == "-") return AddWholeFile(path, "stdin");
+    if (fs::is_directory(status)) return AddFolder(path);
+    const std::string name = fs::path(path).filename();
+    // A pipe can be read only once.
+    if (!fs::is_regular_file(status)) return AddWholeFile(path, name);
+    return AddFile(path, name, FormatOfFile(path));
+  }
+
+  std::vector<Input> inputs;
+
+ private:
+  void Add(const std::string& name, std::function<absl::StatusOr<LoadedModule>()> load) {
+    std::string unique = name;
+    for (int copy = 2; !names_.insert(unique).second; ++copy) unique = StrCat(name, "-", copy);
+    inputs.push_back({unique, [load = std::move(load)] { return Announced(load()); }});
+  }
+
+  bool HasPieces(std::optional<Format> detected) const {
+    return options_.split_input_file || (!options_.format && detected == Format::kGraphLog);
+  }
+
+  absl::Status AddFile(const std::string& path, const std::string& name,
+                       std::optional<Format> detected) {
+    if (HasPieces(detected)) return AddWholeFile(path, name);
+    Add(name, [path, format = options_.format]() -> absl::StatusOr<LoadedModule> {
+      HLOOM_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path));
+      return ReadModuleBytes(std::move(bytes), path, format);
+    });
+    return absl::OkStatus();
+  }
+
+  absl::Status AddWholeFile(const std::string& path, const std::string& name) {
+    const auto bytes = std::make_shared<std::string>();
+    HLOOM_ASSIGN_OR_RETURN(*bytes, ReadFile(path));
+    const std::string shown = path == "-" ? "<stdin>" : path;
+    const Format detected = DetectFormat(*bytes);
+    std::vector<Piece> pieces;
+    if (HasPieces(detected) && detected != Format::kBinaryProto && detected != Format::kMlir) {
+      if (IsGzip(*bytes)) {
+        HLOOM_ASSIGN_OR_RETURN(*bytes, Gunzip(*bytes, shown));
+      }
+      pieces = detected == Format::kGraphLog ? GraphsInLog(*bytes) : SplitAtMarkers(*bytes);
+    }
+    if (pieces.empty()) {
+      Add(name, [=, format = options_.format] { return ReadModuleBytes(*bytes, shown, format); });
+    }
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      Add(StrCat(name, ".", i + 1),
+          [bytes, shown, piece = pieces[i]] { return ReadPiece(piece, shown); });
+    }
+    return absl::OkStatus();
+  }
+
+  static absl::StatusOr<std::vector<fs::path>> FilesBelow(const std::string& folder) {
+    std::vector<fs::path> files;
+    std::error_code error;
+    std::error_code ignored;
+    for (fs::recursive_directory_iterator at(folder, error), end; at != end; at.increment(error)) {
+      if (at->is_regular_file(ignored)) {
+        files.push_back(at->path());
+      } else if (fs::exists(at->path() / kOutputMark, ignored)) {
+        at.disable_recursion_pending();
+      }
+    }
+    if (error) return BadInput(folder, ": error: cannot list the folder: ", error.message());
+    std::ranges::sort(files);
+    return files;
+  }
+
+  absl::Status AddFolder(const std::string& folder) {
+    HLOOM_ASSIGN_OR_RETURN(const std::vector<fs::path> files, FilesBelow(folder));
+    const size_t earlier = inputs.size();
+    int skipped = 0;
+    for (const fs::path& file : files) {
+      const std::optional<Format> detected = FormatOfFile(file);
+      const bool is_wanted =
+          !detected || (options_.format ? detected == options_.format
+                                        : HoldsHlo(*detected) || IsNamedAsModule(file));
+      if (is_wanted) {
+        HLOOM_RETURN_IF_ERROR(AddFile(file, file.lexically_relative(folder), detected));
+      } else {
+        ++skipped;
+      }
+    }
+    if (inputs.size() == earlier) {
+      return BadInput(folder, ": error: no HLO module among its ", skipped, " file(s)");
+    }
+    std::cerr << StrCat(folder, ": ", inputs.size() - earlier, " module(s); skipped ", skipped,
+                        " other file(s)\n");
+    return absl::OkStatus();
+  }
+
+  const InputOptions& options_;
+  std::set<std::string> names_;
+};
+
+}  // namespace
+
+void AddInputFlags(Command& command, InputOptions& options) {
+  const auto parse_format = [&options](const std::string& name) -> absl::Status {
+    HLOOM_ASSIGN_OR_RETURN(options.format, FormatNamed(name));
+    return absl::OkStatus();
+  };
+  command.Option("--format", "hlo|pb|pbtxt", parse_format,
+                 "The form of the input (default: told by content)");
+  command.Flag("--split-input-file", options.split_input_file,
+               "Read the pieces between lines '// -----' as separate modules");
+}
 
 absl::StatusOr<std::vector<Input>> FindInputs(const std::vector<std::string>& paths,
                                               const InputOptions& options) {
-  std::vector<Input> inputs;
-  for (const std::string& path : paths) {
-    inputs.push_back({std::filesystem::path(path).filename(),
-                      [path, options] { return LoadOneModule(path, options); }});
-  }
-  return inputs;
+  InputFinder finder(options);
+  for (const std::string& path : paths) HLOOM_RETURN_IF_ERROR(finder.AddPath(path));
+  return std::move(finder.inputs);
 }
 
-absl::StatusOr<LoadedModule> LoadOneModule(const std::string& path,
-                                           const InputOptions& /*options*/) {
-  HLOOM_ASSIGN_OR_RETURN(std::string text, ReadFile(path));
-  HLOOM_ASSIGN_OR_RETURN(auto module, ReadHloText(std::move(text), path));
-  return LoadedModule{std::move(module)};
+absl::StatusOr<LoadedModule> LoadOneModule(const std::string& path, const InputOptions& options) {
+  HLOOM_ASSIGN_OR_RETURN(const std::vector<Input> inputs, FindInputs({path}, options));
+  if (inputs.size() == 1) return inputs[0].load();
+  return BadInput(path, ": error: holds ", inputs.size(), " modules, and this command takes one; ",
+                  "'hloom opt --passes none --out-dir DIR' gives each a file of its own");
 }
 
 }  // namespace hloom

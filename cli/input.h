@@ -2,24 +2,22 @@
 #pragma once
 
 #include <functional>
-#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "cli/command.h"
-#include "graph/module.h"
+#include "graph/input/format.h"
 
 namespace hloom {
 
-struct InputOptions {};
+struct InputOptions {
+  std::optional<Format> format;  // Told by content unless it is given.
+  bool split_input_file = false;
+};
 
 void AddInputFlags(Command& command, InputOptions& options);
-
-struct LoadedModule {
-  std::unique_ptr<Module> module;
-  std::vector<Literal> arguments;  // From a snapshot; else empty.
-};
 
 // One module, not read yet. Different inputs may be loaded on different threads.
 struct Input {
@@ -27,6 +25,7 @@ struct Input {
   std::function<absl::StatusOr<LoadedModule>()> load;
 };
 
+// A path is a file, a folder or `-`. How many files of a folder were skipped goes to stderr.
 absl::StatusOr<std::vector<Input>> FindInputs(const std::vector<std::string>& paths,
                                               const InputOptions& options);
 // Fails unless `path` holds exactly one module.

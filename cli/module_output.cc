@@ -1,14 +1,77 @@
 #include "cli/module_output.h"
 
+#include <iostream>
+
+#include "graph/check.h"
+#include "graph/proto/proto_writer.h"
+#include "graph/source.h"
+#include "graph/strings.h"
 #include "graph/text/printer.h"
 
 namespace hloom {
+namespace {
 
-void AddModuleOutputFlags(Command& /*command*/, ModuleOutputOptions& /*options*/) {}
+Format FormatForPath(const std::string& path) {
+  if (path.ends_with(".pb")) return Format::kBinaryProto;
+  return path.ends_with(".pbtxt") ? Format::kTextProto : Format::kHloText;
+}
 
-absl::StatusOr<std::string> SerializeModule(const Module& module, const std::string& /*path*/,
-                                            const ModuleOutputOptions& /*options*/) {
-  return PrintModule(module);
+std::string Describe(const Loss& loss, const Module& module, Format format, const char* severity) {
+  const char* form = format == Format::kHloText     ? "HLO text"
+                     : format == Format::kTextProto ? "a text proto"
+                                                    : "a proto";
+  const Instruction* place = loss.first_place;
+  return StrCat(place != nullptr ? HloLocation(*place) : module.path(), ": ", severity, ": ", form,
+                " cannot hold ", loss.what, place != nullptr ? StrCat(" of %", place->name()) : "",
+                loss.count > 1 ? StrCat(" (", loss.count, " places)") : "");
+}
+
+absl::Status ReportLosses(const std::vector<Loss>& losses, const Module& module, Format format,
+                          bool allow_loss) {
+  std::string errors;
+  std::string warnings;
+  for (const Loss& loss : losses) {
+    if (loss.may_change_results && !allow_loss) {
+      StrAppend(errors, Describe(loss, module, format, "error"), "\n");
+    } else {
+      StrAppend(warnings, Describe(loss, module, format, "warning"), "; left out\n");
+    }
+  }
+  if (!errors.empty()) {
+    return Refusal(errors,
+                   "note: write the form that was read, or leave this out with --allow-loss");
+  }
+  std::cerr << warnings;
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddModuleOutputFlags(Command& command, ModuleOutputOptions& options) {
+  const auto parse_format = [&options](const std::string& name) -> absl::Status {
+    HLOOM_ASSIGN_OR_RETURN(options.format, FormatNamed(name));
+    return absl::OkStatus();
+  };
+  command.Option("--emit", "hlo|pb|pbtxt", parse_format,
+                 "The form of the written module (default: by its extension, else hlo)");
+  command.Flag("--small-ids", options.small_ids,
+               "In a proto, write ids that fit 31 bits, for older compilers");
+  command.Flag("--allow-loss", options.allow_loss,
+               "Leave out attributes and fields that the written form cannot hold");
+}
+
+absl::StatusOr<std::string> SerializeModule(const Module& module, const std::string& path,
+                                            const ModuleOutputOptions& options) {
+  const Format format = options.format.value_or(FormatForPath(path));
+  WrittenModule written;
+  if (format == Format::kHloText) {
+    written = {PrintModule(module), LossesInText(module)};
+  } else {
+    HLOOM_ASSIGN_OR_RETURN(written, WriteProto(module, {.as_text = format == Format::kTextProto,
+                                                        .small_ids = options.small_ids}));
+  }
+  HLOOM_RETURN_IF_ERROR(ReportLosses(written.losses, module, format, options.allow_loss));
+  return std::move(written.bytes);
 }
 
 }  // namespace hloom

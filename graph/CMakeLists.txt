@@ -1,4 +1,30 @@
 hloom_library(hloom_graph
-  FOLDERS . analysis compare eval input text
+  FOLDERS . analysis compare eval text
   LINKS absl::flat_hash_map absl::flat_hash_set absl::node_hash_set absl::inlined_vector
         absl::statusor absl::str_format absl::strings)
+
+# Loading protobuf as a shared library takes longer than reading most modules does.
+find_library(HLOOM_STATIC_PROTOBUF libprotobuf.a)
+if(HLOOM_STATIC_PROTOBUF)
+  set(Protobuf_USE_STATIC_LIBS ON)
+endif()
+find_package(Protobuf REQUIRED)
+find_package(ZLIB REQUIRED)
+
+set(schemas proto/module.proto proto/values.proto)
+list(TRANSFORM schemas REPLACE "proto$" "pb.cc" OUTPUT_VARIABLE generated_sources)
+list(TRANSFORM schemas REPLACE "proto$" "pb.h" OUTPUT_VARIABLE generated_headers)
+list(TRANSFORM schemas PREPEND "graph/" OUTPUT_VARIABLE schema_paths)
+add_custom_command(OUTPUT ${generated_sources} ${generated_headers}
+  COMMAND protobuf::protoc --cpp_out=${PROJECT_BINARY_DIR} ${schema_paths}
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DEPENDS ${schemas})
+add_library(hloom_wire STATIC ${generated_sources})
+target_include_directories(hloom_wire SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
+target_link_libraries(hloom_wire PUBLIC protobuf::libprotobuf ZLIB::ZLIB)
+target_compile_options(hloom_wire PRIVATE -w $<$<CONFIG:Release>:-O1>)
+
+# One translation unit, so that the generated headers are compiled once.
+hloom_library(hloom_proto FOLDERS proto LINKS hloom_graph hloom_wire)
+set_target_properties(hloom_proto PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+hloom_library(hloom_input FOLDERS input LINKS hloom_proto)

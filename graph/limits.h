@@ -11,6 +11,10 @@ inline constexpr int kMaxRank = 64;
 inline constexpr int kMaxShapeDepth = 64;
 // With 16-byte elements, the sizes of 2^10 such arrays still add up within 63 bits.
 inline constexpr int64_t kMaxElements = int64_t{1} << 48;
+// Of a layout's memory space and element size.
+inline constexpr int kMaxLayoutField = INT16_MAX;
+// Of a literal without elements, such as f32[1000,0], in a proto.
+inline constexpr int64_t kMaxEmptyRows = int64_t{1} << 20;
 // Of computations calling computations.
 inline constexpr int kMaxCallDepth = 256;
 // Of instructions and computations written inside instructions, in HLO text.

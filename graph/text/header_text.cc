@@ -41,9 +41,12 @@ Row ReadRow(Scanner& scanner, const std::array<Column<Row>, kCount>& columns) {
     const auto* column = std::ranges::find(columns, name, &Column<Row>::name);
     if (column == columns.end()) Scanner::FailAt(offset, "this table has no field '", name, "'");
     scanner.Expect('=');
-    const int64_t value = scanner.Integer();
-    if (value < INT32_MIN || value > INT32_MAX) Scanner::FailAt(offset, name, " is out of range");
-    row.*column->member = value - column->printed_excess;
+    const int64_t printed = scanner.Integer();
+    if (printed < INT32_MIN + column->printed_excess ||
+        printed > INT32_MAX + column->printed_excess) {
+      Scanner::FailAt(offset, name, " is out of range");
+    }
+    row.*column->member = printed - column->printed_excess;
   }
   return row;
 }

@@ -1,5 +1,6 @@
 #include "graph/text/literal_text.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
@@ -163,25 +164,33 @@ void AppendValues(std::string& out, const Literal& literal, int dimension, int64
 
 }  // namespace
 
+Literal ElidedLiteral(Shape shape) {
+  Literal literal{.shape = shape, .is_elided = true};
+  for (Shape element : shape.elements()) literal.elements.push_back(ElidedLiteral(element));
+  return literal;
+}
+
 Literal ReadLiteral(Scanner& scanner, Shape shape) {
-  Literal literal{shape};
+  if (!std::ranges::all_of(shape.leaves(), &Shape::IsArray)) {
+    Scanner::FailAt(scanner.Offset(), "a constant cannot have the shape ", shape.text());
+  }
   // Old dumps repeat an array's type and dimensions before its values.
   if (shape.IsArray() && scanner.Peek() == shape.plain_text()[0]) scanner.Take(shape.plain_text());
-  if (shape.IsTuple()) {
-    scanner.Expect('(');
-    for (Shape element : shape.elements()) {
-      if (!literal.elements.empty()) scanner.Expect(',');
-      literal.elements.push_back(ReadLiteral(scanner, element));
-    }
-    scanner.Expect(')');
-  } else if (!shape.IsArray()) {
-    Scanner::FailAt(scanner.Offset(), "a constant cannot have the shape ", shape.text());
-  } else if (Scanner ahead = scanner; ahead.Take('{') && ahead.Take("...") && ahead.Take('}')) {
+  if (Scanner ahead = scanner; ahead.Take('{') && ahead.Take("...") && ahead.Take('}')) {
     scanner = ahead;
-    literal.is_elided = true;
-  } else {
-    ReadValues(scanner, literal, 0);
+    return ElidedLiteral(shape);
   }
+  Literal literal{shape};
+  if (shape.IsArray()) {
+    ReadValues(scanner, literal, 0);
+    return literal;
+  }
+  scanner.Expect('(');
+  for (Shape element : shape.elements()) {
+    if (!literal.elements.empty()) scanner.Expect(',');
+    literal.elements.push_back(ReadLiteral(scanner, element));
+  }
+  scanner.Expect(')');
   return literal;
 }
 

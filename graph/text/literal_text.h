@@ -8,6 +8,8 @@
 
 namespace hloom {
 
+// What {...} stands for.
+Literal ElidedLiteral(Shape shape);
 Literal ReadLiteral(Scanner& scanner, Shape shape);
 // Reading the text back gives the same bits, here and in XLA.
 void AppendLiteral(std::string& out, const Literal& literal);

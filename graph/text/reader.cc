@@ -407,6 +407,13 @@ Computation& ReadComputation(ModuleScope& scope, InstructionReader& reader) {
   return computation;
 }
 
+// Without ENTRY the last computation is the entry, unless the header describes another.
+bool HasSignatureOf(const Computation& computation, const ModuleHeader& header) {
+  return !header.result_shape ||
+         (header.result_shape.Plain() == computation.root().shape().Plain() &&
+          header.parameter_shapes.size() == computation.parameters().size());
+}
+
 void CompleteHeader(ModuleHeader& header, const Computation& entry) {
   if (header.name.empty()) header.name = StrCat("module_", entry.name());
   if (header.result_shape) return;
@@ -430,6 +437,9 @@ void ReadModule(Module& module) {
     last = &ReadComputation(scope, reader);
     if (is_entry) entry = last;
   } while (!scanner.AtEnd());
+  if (entry == nullptr && !HasSignatureOf(*last, module.header)) {
+    Scanner::FailAt(scanner.Offset(), "the file ends before the ENTRY computation");
+  }
   module.set_entry(entry != nullptr ? *entry : *last);
   CompleteHeader(module.header, module.entry());
 }

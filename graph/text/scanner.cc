@@ -1,7 +1,9 @@
 #include "graph/text/scanner.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <utility>
 
 #include "absl/strings/escaping.h"
 
@@ -18,6 +20,10 @@ constinit const std::array<uint8_t, 256> Scanner::kClasses = [] {
   mark("(){}[]\"/", kStructural);
   return classes;
 }();
+
+bool Scanner::IsName(std::string_view text) {
+  return !text.empty() && IsNameStart(text[0]) && std::ranges::all_of(text, IsNamePart);
+}
 
 void Scanner::SkipBlank() {
   while (at_ < end_ && (kClasses[static_cast<uint8_t>(*at_)] & kBlankStart) != 0) {
@@ -93,6 +99,13 @@ int64_t Scanner::Integer() {
   if (error != std::errc()) FailExpected("an integer");
   at_ = stop;
   return value;
+}
+
+int32_t Scanner::Integer32() {
+  const size_t offset = Offset();
+  const int64_t value = Integer();
+  if (!std::in_range<int32_t>(value)) FailAt(offset, "this number exceeds 32 bits");
+  return static_cast<int32_t>(value);
 }
 
 bool Scanner::Boolean() {

@@ -27,6 +27,7 @@ class Scanner {
 
   static bool IsNameStart(char c) { return (kClasses[static_cast<uint8_t>(c)] & kNameStart) != 0; }
   static bool IsNamePart(char c) { return (kClasses[static_cast<uint8_t>(c)] & kNamePart) != 0; }
+  static bool IsName(std::string_view text);
 
   // The byte `ahead` of the cursor, or NUL past the end.
   char Raw(size_t ahead = 0) const { return ahead < end_ - at_ ? at_[ahead] : '\0'; }
@@ -64,6 +65,7 @@ class Scanner {
   // A run of name bytes and signs: a number, an enumerator, 1x2_3. Possibly empty.
   std::string_view Word();
   int64_t Integer();
+  int32_t Integer32();
   bool Boolean();
   IntList Integers();  // {1,2}
   std::string String();

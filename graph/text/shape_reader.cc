@@ -23,7 +23,8 @@ int SmallField(Scanner& scanner) {
   scanner.Expect('(');
   const size_t offset = scanner.Offset();
   const int64_t value = scanner.Integer();
-  if (value < 0 || value > INT8_MAX) Scanner::FailAt(offset, "this layout field is out of range");
+  if (value < 0 || value > kMaxLayoutField)
+    Scanner::FailAt(offset, "this layout field is out of range");
   scanner.Expect(')');
   return static_cast<int>(value);
 }
