@@ -115,7 +115,7 @@ void CheckConditional(const OpCheck& check) {
   const int branches = static_cast<int>(op.callees().size());
   check.RequireOperands(op.operand_count() == branches + 1,
                         "a selector and one operand for each branch");
-  const bool by_pred = branches == 2 && check.Array(0).type() == ElementType::kPred;
+  const bool by_pred = op.Has(attr::kTrueComputation);
   check.ExpectOperand(0, by_pred ? ElementType::kPred : ElementType::kS32, {});
   for (int i = 0; i < branches; ++i) {
     CheckArguments(check, op.callee(i), i + 1, 1, Rule::kSpaceCall);

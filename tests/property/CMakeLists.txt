@@ -1,0 +1,2 @@
+add_executable(random_modules random_modules_main.cc)
+target_link_libraries(random_modules PRIVATE hloom_test_support)
