@@ -31,8 +31,15 @@ class Command {
   // `parse` stores the value; its error is shown after the flag's name.
   void Option(const std::string& names, const std::string& value_name, Parse parse,
               const std::string& help);
+  // A whole number of at least `least`.
+  void Number(const std::string& names, int64_t least, int64_t& target, const std::string& help);
   // Comma-separated, and repeatable.
   void List(const std::string& names, std::vector<std::string>& target, const std::string& help);
+
+  // Lists the flags added from here on under this title in --help.
+  void Section(const std::string& title);
+  // Adds --config FILE, which gives values to the flags that the command line leaves out.
+  void AllowConfigFile();
 
   // Runs once the whole command line has been read. The message of an error goes to stderr as it
   // is; the exit status is 1 for a Refusal and 2 for anything else.
@@ -41,6 +48,9 @@ class Command {
  private:
   CLI::App* app_;
 };
+
+// Turns an exception, such as that of a failed HLOOM_CHECK, into an error about `subject`.
+absl::Status Guarded(const std::string& subject, const std::function<absl::Status()>& work);
 
 // Reads the command line, runs the chosen command and returns the exit status.
 int RunCommandLine(int argc, char** argv, const std::function<void(Command&)>& add_commands);

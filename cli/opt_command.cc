@@ -1,47 +1,142 @@
-// hloom opt: read, run the passes, write.
+// hloom opt: its flags, and whether they mean one module, the pieces of a file or a batch.
+#include <algorithm>
+#include <iostream>
 #include <memory>
 
-#include "cli/files.h"
-#include "cli/input.h"
-#include "cli/module_output.h"
+#include "cli/batch.h"
 #include "cli/pass_flags.h"
+#include "cli/pictures.h"
+#include "cli/terminal.h"
+#include "emit/report/text_report.h"
 #include "graph/check.h"
+#include "graph/strings.h"
+#include "graph/suggest.h"
 #include "passes/pipeline.h"
 
 namespace hloom {
 namespace {
 
-struct OptOptions {
-  std::string input;
-  std::string output = "-";
-  bool no_verify = false;
+struct OptFlags {
+  std::vector<std::string> paths;
   InputOptions reading;
-  ModuleOutputOptions writing;
-  PassOptions passes;
+  Destinations to;
+  OptimizeOptions options;
+  BatchOptions batch;
+  bool list_passes = false;
 };
 
-absl::Status Optimize(const OptOptions& options) {
-  HLOOM_ASSIGN_OR_RETURN(const LoadedModule loaded, LoadOneModule(options.input, options.reading));
-  HLOOM_RETURN_IF_ERROR(RunPipeline(*loaded.module, options.passes).status());
-  std::vector<OutputFile> files(1, {options.output});
-  HLOOM_ASSIGN_OR_RETURN(files[0].contents,
-                         SerializeModule(*loaded.module, options.output, options.writing));
-  return WriteFiles(files);
+void ToStderr(const std::string& lines) { std::cerr << lines; }
+
+absl::Status PrintPasses() {
+  TextTable table("ll");
+  for (const PassDescription& pass : ListPasses()) {
+    table.Add({{std::string(pass.name), Ink::kBold}, {std::string(pass.summary)}});
+  }
+  return WriteFiles({{"-", table.Text(StyleFor(stdout))}});
+}
+
+absl::Status CheckPrintAfter(const std::vector<std::string>& wanted) {
+  std::vector<std::string> names = {"all"};
+  for (const PassDescription& pass : ListPasses()) names.emplace_back(pass.name);
+  for (const std::string& name : wanted) {
+    if (std::ranges::count(names, name) > 0) continue;
+    return BadInput("hloom opt: error: --print-after: no pass is named '", name, "'",
+                    DidYouMean(name, names));
+  }
+  return absl::OkStatus();
+}
+
+bool HasSideOutputs(const Destinations& to) {
+  return !to.bundle.empty() || !to.picture.empty() || !to.report.empty() || !to.page.empty();
+}
+
+absl::Status RunOne(const Input& input, const OptFlags& flags) {
+  Destinations to = flags.to;
+  if (!flags.batch.out_dir.empty()) to.folder = FolderFor(input, flags.batch);
+  const bool is_stdout_taken = to.picture == "-" || to.report == "-" || to.page == "-";
+  if (to.module.empty() && to.folder.empty() && !is_stdout_taken) to.module = "-";
+  // Figures can cost as much as the passes, so they are made unasked only for a person to see.
+  OptimizeOptions options = flags.options;
+  const bool runs_passes = !options.passes.passes || !options.passes.passes->empty();
+  options.wants_figures |= runs_passes && IsTerminal(stderr) && !flags.batch.quiet;
+
+  HLOOM_ASSIGN_OR_RETURN(const Optimized result, Optimize(input, options, to, ToStderr));
+  HLOOM_RETURN_IF_ERROR(result.outputs.Write(result.path));
+  if (flags.batch.quiet) return result.gates;
+  if (result.has_figures) {
+    ToStderr(SummaryText(result.report, StyleFor(stderr)));
+  } else if (runs_passes && to.module != "-" && result.gates.ok()) {
+    ToStderr(BriefSummaryText(result.report));
+  }
+  if (!to.folder.empty()) ToStderr(StrCat("The outputs are in ", to.folder, ".\n"));
+  return result.gates;
+}
+
+absl::Status RunOpt(const OptFlags& flags) {
+  if (flags.list_passes) return PrintPasses();
+  if (flags.paths.empty()) {
+    return BadInput("hloom opt: error: no input; name a file, a dump folder, or - for stdin");
+  }
+  HLOOM_RETURN_IF_ERROR(CheckPrintAfter(flags.options.print_after));
+  HLOOM_ASSIGN_OR_RETURN(const std::vector<Input> inputs, FindInputs(flags.paths, flags.reading));
+  if (inputs.size() == 1) return RunOne(inputs[0], flags);
+  if (flags.batch.out_dir.empty() || !flags.to.module.empty() || HasSideOutputs(flags.to)) {
+    return BadInput("hloom opt: error: there are ", inputs.size(), " modules; name one, or use ",
+                    "--out-dir DIR without -o, --cuda, --dot, --report and --html");
+  }
+  return RunBatch(inputs, flags.options, flags.batch);
+}
+
+void AddOutputFlags(Command& command, OptFlags& flags) {
+  command.Section("Outputs");
+  command.Option("-o,--output", "FILE", flags.to.module, "The optimized module (default: stdout)");
+  AddModuleOutputFlags(command, flags.options.writing);
+  command.Flag("--canonical", flags.options.canonical,
+               "Write it free of names, order, ids and paths, for golden files");
+  command.Option("--cuda", "DIR", flags.to.bundle, "The CUDA bundle");
+  command.Flag("--tf32", flags.options.tf32, "Let the bundle's f32 products use TF32");
+  command.Option("--dot", "FILE", flags.to.picture, "A picture: .dot, .svg, .png or .pdf");
+  command.Option("--report", "FILE", flags.to.report, "The JSON report");
+  command.Option("--html", "FILE", flags.to.page, "The report as one page for a browser");
+  command.Option("--out-dir", "DIR", flags.batch.out_dir,
+                 "Module, bundle, picture and report of each input, in DIR/NAME");
+  command.Number("-j,--jobs", 0, flags.batch.jobs,
+                 "Modules at a time; 0 for all cores (default: 1)");
+}
+
+void AddMessageFlags(Command& command, OptFlags& flags) {
+  command.Section("Messages");
+  command.Flag("--explain", flags.options.explain, "Say what each pass did, and what it declined");
+  command.Flag("--summary", flags.options.wants_figures,
+               "End with the figures before and after (default: on a terminal)");
+  command.Flag("-q,--quiet", flags.batch.quiet, "No summary and no progress line");
+  command.List("--print-after", flags.options.print_after,
+               "Print the module after these passes, or all");
+  command.Flag("--time-passes", flags.options.time_passes, "Print how long each pass took");
 }
 
 }  // namespace
 
 void AddOptCommand(Command& root) {
-  Command command = root.Subcommand("opt", "Optimize a module", "hloom opt step.hlo -o fast.hlo");
-  const auto options = std::make_shared<OptOptions>();
-  command.Positional("INPUT", options->input, "A file, or - for standard input");
-  command.Option("-o,--output", "FILE", options->output, "The optimized module (default: stdout)");
-  command.Flag("--no-verify", options->no_verify, "Do not verify the module");
-  AddInputFlags(command, options->reading);
-  AddModuleOutputFlags(command, options->writing);
-  AddSignatureFlags(command, options->passes);
-  AddPassFlags(command, options->passes);
-  command.Action([options] { return Optimize(*options); });
+  Command command = root.Subcommand(
+      "opt", "Optimize modules; write them, CUDA bundles, pictures and reports",
+      "hloom opt step.hlo --donate all -o fast.hlo --cuda bundle --html report.html");
+  const auto flags = std::make_shared<OptFlags>();
+  command.Positionals("INPUT", flags->paths, "Files, dump folders, or - for standard input");
+  command.AllowConfigFile();
+  AddInputFlags(command, flags->reading);
+  AddOutputFlags(command, *flags);
+  command.Section("Arguments and results");
+  AddSignatureFlags(command, flags->options.passes);
+  command.Section("Passes");
+  AddPassFlags(command, flags->options.passes);
+  command.Flag("--list-passes", flags->list_passes, "List the passes in their default order");
+  command.Section("Checks");
+  command.Flag("--no-verify", flags->options.no_verify, "Do not verify the module");
+  AddGateFlags(command, flags->options.gates);
+  AddPictureFlags(command, flags->options.picture);
+  AddMessageFlags(command, *flags);
+  command.Action([flags] { return RunOpt(*flags); });
 }
 
 }  // namespace hloom

@@ -1,43 +1,85 @@
 #include "emit/report/figure_table.h"
 
+#include "absl/strings/str_format.h"
 #include "graph/strings.h"
 
 namespace hloom {
+namespace {
+
+bool SaysNothing(const FigureInfo& figure, const Figures& figures) {
+  const int64_t value = figure.Of(figures);
+  if (figure.member == &Figures::launches_per_run) return value == figures.launches;
+  if (figure.member == &Figures::transfers_per_run) return value == figures.transfers;
+  // The memory chart shows it as the peak.
+  if (figure.member == &Figures::device_bytes_lower_bound) return true;
+  return value == 0 && figure.member != &Figures::device_bytes &&
+         figure.member != &Figures::launches;
+}
+
+}  // namespace
 
 std::string FigureInfo::Text(int64_t value) const {
   return unit == kBytes ? HumanBytes(value) : WithCommas(value);
 }
 
+std::string FigureInfo::ChangeText(int64_t from, int64_t to) const {
+  if (from == to) return "";
+  const double percent = from == 0 ? 0 : 100 * (static_cast<double>(to) / from - 1);
+  // Where a rounded percentage would mislead or say nothing.
+  if (std::abs(percent) < 1 || percent > 900 || (percent < -99 && to > 0)) {
+    return StrCat(to > from ? "+" : "", Text(to - from));
+  }
+  return absl::StrFormat("%+.0f%%", percent);
+}
+
 std::span<const FigureInfo> FigureTable() {
-#define HLOOM_FIGURE(key, label, unit) \
-  FigureInfo { #key, label, &Figures::key, FigureInfo::unit }
+  constexpr bool kCost = true;
+  constexpr bool kFact = false;
+#define HLOOM_FIGURE(key, label, unit, is_cost) \
+  FigureInfo { #key, label, &Figures::key, FigureInfo::unit, is_cost }
   static constexpr std::array kTable = {
-      HLOOM_FIGURE(device_bytes, "device memory", kBytes),
-      HLOOM_FIGURE(argument_bytes, "  arguments", kBytes),
-      HLOOM_FIGURE(output_bytes, "  results", kBytes),
-      HLOOM_FIGURE(alias_bytes, "  less aliased results", kBytes),
-      HLOOM_FIGURE(temp_bytes, "  temporaries", kBytes),
-      HLOOM_FIGURE(device_bytes_lower_bound, "live on the device at the peak", kBytes),
-      HLOOM_FIGURE(host_argument_bytes, "host arguments", kBytes),
-      HLOOM_FIGURE(host_output_bytes, "host results", kBytes),
-      HLOOM_FIGURE(host_alias_bytes, "host results that are aliased", kBytes),
-      HLOOM_FIGURE(host_temp_bytes, "host temporaries", kBytes),
-      HLOOM_FIGURE(launches, "launches", kCount),
-      HLOOM_FIGURE(launches_per_run, "  per run", kCount),
-      HLOOM_FIGURE(transfers, "transfers", kCount),
-      HLOOM_FIGURE(transfers_per_run, "  per run", kCount),
-      HLOOM_FIGURE(host_to_device_bytes_per_run, "  to the device per run", kBytes),
-      HLOOM_FIGURE(device_to_host_bytes_per_run, "  to the host per run", kBytes),
-      HLOOM_FIGURE(instructions, "instructions", kCount),
+      HLOOM_FIGURE(device_bytes, "device memory", kBytes, kCost),
+      HLOOM_FIGURE(argument_bytes, "  arguments", kBytes, kFact),
+      HLOOM_FIGURE(output_bytes, "  results", kBytes, kFact),
+      HLOOM_FIGURE(alias_bytes, "  of those, aliased", kBytes, kFact),
+      HLOOM_FIGURE(temp_bytes, "  temporaries", kBytes, kCost),
+      HLOOM_FIGURE(device_bytes_lower_bound, "  live at the peak", kBytes, kCost),
+      HLOOM_FIGURE(host_argument_bytes, "host arguments", kBytes, kFact),
+      HLOOM_FIGURE(host_output_bytes, "host results", kBytes, kFact),
+      HLOOM_FIGURE(host_alias_bytes, "  of those, aliased", kBytes, kFact),
+      HLOOM_FIGURE(host_temp_bytes, "host temporaries", kBytes, kFact),
+      HLOOM_FIGURE(launches, "launches", kCount, kCost),
+      HLOOM_FIGURE(launches_per_run, "  per run", kCount, kCost),
+      HLOOM_FIGURE(transfers, "transfers", kCount, kFact),
+      HLOOM_FIGURE(transfers_per_run, "  per run", kCount, kFact),
+      HLOOM_FIGURE(host_to_device_bytes_per_run, "  to the device per run", kBytes, kFact),
+      HLOOM_FIGURE(device_to_host_bytes_per_run, "  to the host per run", kBytes, kFact),
+      HLOOM_FIGURE(instructions, "instructions", kCount, kFact),
   };
 #undef HLOOM_FIGURE
   return kTable;
+}
+
+std::vector<FigureInfo> FiguresWorthShowing(const Figures& first, const Figures& second) {
+  std::vector<FigureInfo> shown;
+  for (const FigureInfo& figure : FigureTable()) {
+    if (!SaysNothing(figure, first) || !SaysNothing(figure, second)) shown.push_back(figure);
+  }
+  return shown;
 }
 
 std::string WithCommas(int64_t number) {
   std::string text = StrCat(number);
   for (int at = static_cast<int>(text.size()) - 3; at > (number < 0); at -= 3) text.insert(at, ",");
   return text;
+}
+
+std::string Counted(int64_t count, std::string_view noun) {
+  return StrCat(WithCommas(count), " ", noun, count == 1 ? "" : "s");
+}
+
+std::string ShareText(int64_t part, int64_t whole) {
+  return absl::StrFormat("%.0f%%", 100 * static_cast<double>(part) / static_cast<double>(whole));
 }
 
 }  // namespace hloom

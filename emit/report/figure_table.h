@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "graph/analysis/figures.h"
 
@@ -13,17 +14,23 @@ struct FigureInfo {
   enum Unit : uint8_t { kBytes, kCount };
 
   std::string_view key;    // In JSON.
-  std::string_view label;  // For people. Two leading spaces mark a part of the row above.
+  std::string_view label;  // For people. Two leading spaces mark a detail of the row above.
   int64_t Figures::*member;
   Unit unit;
+  bool is_cost;  // Less is better, whatever else happens.
 
   int64_t Of(const Figures& figures) const { return figures.*member; }
-  std::string Text(int64_t value) const;  // 1.5 GiB, or 12,345.
+  std::string Text(int64_t value) const;                   // 1.5 GiB, or 12,345.
+  std::string ChangeText(int64_t from, int64_t to) const;  // -35%, or empty for none.
 };
 
 // In the order in which they are shown.
 std::span<const FigureInfo> FigureTable();
+// Leaves out what is zero in both, and what only repeats another row.
+std::vector<FigureInfo> FiguresWorthShowing(const Figures& first, const Figures& second);
 
 std::string WithCommas(int64_t number);
+std::string Counted(int64_t count, std::string_view noun);  // 1 buffer, 1,200 buffers.
+std::string ShareText(int64_t part, int64_t whole);         // 35%
 
 }  // namespace hloom

@@ -1,0 +1,138 @@
+#include "cli/batch.h"
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <iostream>
+#include <mutex>
+#include <thread>
+
+#include "cli/terminal.h"
+#include "emit/report/figure_table.h"
+#include "emit/report/printable.h"
+#include "graph/check.h"
+#include "graph/strings.h"
+
+namespace hloom {
+namespace {
+
+struct Outcome {
+  absl::Status status;
+  std::string messages;
+  std::vector<TextTable::Cell> row;
+};
+
+std::vector<TextTable::Cell> RowOf(const std::string& name, const Optimized& result) {
+  const Figures& before = result.report.before.figures;
+  const Figures& after = result.report.after.figures;
+  std::string state = !result.gates.ok() ? "over a gate" : result.has_bundle ? "ok" : "no bundle";
+  if (result.report.after.is_estimate) state += ", estimated";
+  if (result.report.after.is_global) state += ", global";
+  const Ink ink = !result.gates.ok() ? Ink::kRed : result.has_bundle ? Ink::kGreen : Ink::kYellow;
+  return {{Shortened(name, 64)},
+          {HumanBytes(before.device_bytes)},
+          {HumanBytes(after.device_bytes)},
+          {WithCommas(before.launches)},
+          {WithCommas(after.launches)},
+          {state, ink}};
+}
+
+Outcome RunOne(const Input& input, const OptimizeOptions& options, const BatchOptions& batch) {
+  Outcome outcome{.row = {{Shortened(input.name, 64)}, {}, {}, {}, {}, {"failed", Ink::kRed}}};
+  const Log log = [&](const std::string& lines) { outcome.messages += lines; };
+  outcome.status = Guarded(input.name, [&] {
+    HLOOM_ASSIGN_OR_RETURN(const Optimized result,
+                           Optimize(input, options, {.folder = FolderFor(input, batch)}, log));
+    HLOOM_RETURN_IF_ERROR(result.outputs.Write(result.path));
+    outcome.row = RowOf(input.name, result);
+    return result.gates;
+  });
+  if (!outcome.status.message().empty()) log(StrCat(outcome.status.message(), "\n"));
+  return outcome;
+}
+
+// Prints each module's messages once those of all earlier modules are out, and below them, on a
+// terminal, one line that is redrawn.
+class Progress {
+ public:
+  Progress(const std::vector<Input>& inputs, bool is_drawn)
+      : inputs_(inputs), is_drawn_(is_drawn), outcomes_(inputs.size()) {
+    Print("");
+  }
+
+  void Finish(size_t index, Outcome outcome) {
+    const std::lock_guard lock(mutex_);
+    outcomes_[index] = std::move(outcome);
+    ++finished_;
+    std::string messages;
+    for (; printed_ < outcomes_.size() && outcomes_[printed_]; ++printed_) {
+      messages += std::exchange(outcomes_[printed_]->messages, {});
+    }
+    Print(messages);
+  }
+
+  const Outcome& outcome(size_t index) const { return outcomes_[index].value(); }
+
+ private:
+  void Print(const std::string& messages) const {
+    constexpr std::string_view kEraseLine = "\r\033[K";
+    std::string text = StrCat(is_drawn_ ? kEraseLine : "", messages);
+    if (is_drawn_ && printed_ < inputs_.size()) {
+      StrAppend(text, "[", finished_, "/", inputs_.size(), "] ",
+                Shortened(inputs_[printed_].name, 60));
+    }
+    std::cerr << text;
+  }
+
+  const std::vector<Input>& inputs_;
+  const bool is_drawn_;
+  std::mutex mutex_;
+  std::vector<std::optional<Outcome>> outcomes_;
+  size_t finished_ = 0;
+  size_t printed_ = 0;
+};
+
+}  // namespace
+
+std::string FolderFor(const Input& input, const BatchOptions& batch) {
+  return std::filesystem::path(batch.out_dir) / input.name;
+}
+
+absl::Status RunBatch(const std::vector<Input>& inputs, const OptimizeOptions& options,
+                      const BatchOptions& batch) {
+  Progress progress(inputs, IsTerminal(stderr) && !batch.quiet);
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = 0; (i = next++) < inputs.size();) {
+      progress.Finish(i, RunOne(inputs[i], options, batch));
+    }
+  };
+  const size_t jobs = batch.jobs > 0 ? batch.jobs : std::thread::hardware_concurrency();
+  {
+    std::vector<std::jthread> helpers;
+    for (size_t i = 1; i < std::min(jobs, inputs.size()); ++i) helpers.emplace_back(work);
+    work();
+  }
+
+  TextTable table("lrrrrl");
+  table.AddHeading({"module", "memory before", "after", "launches before", "after", "result"});
+  int64_t failures = 0;
+  bool only_findings = true;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Outcome& outcome = progress.outcome(i);
+    table.Add(outcome.row);
+    failures += !outcome.status.ok();
+    only_findings &= outcome.status.ok() || absl::IsFailedPrecondition(outcome.status);
+  }
+  if (!batch.quiet) {
+    std::cerr << table.Text(StyleFor(stderr))
+              << "Memory is the device's. For an unfused module, \"before\" overstates what XLA "
+                 "would use.\nThe outputs are in "
+              << batch.out_dir << ".\n";
+  }
+  if (failures == 0) return absl::OkStatus();
+  const std::string message = StrCat("error: ", failures, " of ", inputs.size(), " modules failed");
+  return only_findings ? Refusal(message) : BadInput(message);
+}
+
+}  // namespace hloom

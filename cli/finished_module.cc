@@ -1,0 +1,42 @@
+#include "cli/finished_module.h"
+
+#include "graph/check.h"
+
+namespace hloom {
+
+FinishedModule::FinishedModule(const Module& written, std::unique_ptr<Module> copy,
+                               bool is_estimate, bool is_global)
+    : written_(&written),
+      copy_(std::move(copy)),
+      planned_(std::make_unique<PlannedModule>(copy_ != nullptr ? *copy_ : written)),
+      is_estimate_(is_estimate),
+      is_global_(is_global) {}
+
+absl::StatusOr<FinishedModule> FinishedModule::AsWritten(const Module& module,
+                                                         const PassOptions& options) {
+  HLOOM_ASSIGN_OR_RETURN(auto copy, FinishedCopy(module, options, Finish::kMandatorySteps));
+  const bool is_partitioned = options.partitioned ? *options.partitioned : LooksPartitioned(module);
+  return FinishedModule(module, std::move(copy), /*is_estimate=*/false, !is_partitioned);
+}
+
+absl::StatusOr<FinishedModule> FinishedModule::AfterPasses(const Module& module,
+                                                           const PassOptions& options,
+                                                           const PipelineResult& run) {
+  const bool is_estimate = run.target == Target::kXla && !run.finished;
+  std::unique_ptr<Module> copy;
+  if (!run.finished) {
+    const Finish how = is_estimate ? Finish::kWholePipeline : Finish::kMandatorySteps;
+    HLOOM_ASSIGN_OR_RETURN(copy, FinishedCopy(module, options, how));
+  }
+  return FinishedModule(module, std::move(copy), is_estimate, !run.partitioned);
+}
+
+Measurement FinishedModule::Measure(int64_t largest_buffers) const {
+  Measurement measurement = hloom::Measure(*planned_, *written_, largest_buffers);
+  measurement.is_estimate = is_estimate_;
+  measurement.is_global = is_global_;
+  measurement.is_unfused &= !is_estimate_;
+  return measurement;
+}
+
+}  // namespace hloom

@@ -1,0 +1,35 @@
+// A module together with the finished, planned form that its figures and its bundle come from.
+#pragma once
+
+#include <memory>
+
+#include "emit/report/measurement.h"
+#include "passes/pipeline.h"
+
+namespace hloom {
+
+// `module` must outlive it and stay as it is.
+class FinishedModule {
+ public:
+  // Only the mandatory steps are added.
+  static absl::StatusOr<FinishedModule> AsWritten(const Module& module, const PassOptions& options);
+  // What the target makes of a module that has been through the pipeline.
+  static absl::StatusOr<FinishedModule> AfterPasses(const Module& module,
+                                                    const PassOptions& options,
+                                                    const PipelineResult& run);
+
+  const PlannedModule& planned() const { return *planned_; }
+  Measurement Measure(int64_t largest_buffers = kDefaultLargestBuffers) const;
+
+ private:
+  FinishedModule(const Module& written, std::unique_ptr<Module> copy, bool is_estimate,
+                 bool is_global);
+
+  const Module* written_;
+  std::unique_ptr<Module> copy_;  // Null if the module was finished already.
+  std::unique_ptr<PlannedModule> planned_;
+  bool is_estimate_;
+  bool is_global_;
+};
+
+}  // namespace hloom

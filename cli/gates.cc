@@ -1,0 +1,59 @@
+#include "cli/gates.h"
+
+#include "absl/strings/ascii.h"
+#include "cli/pass_flags.h"
+#include "cli/terminal.h"
+#include "emit/report/figure_table.h"
+#include "emit/report/text_report.h"
+#include "graph/check.h"
+#include "graph/strings.h"
+
+namespace hloom {
+namespace {
+
+constexpr size_t kBuffersShown = 3;
+
+std::string MemoryFailure(const std::string& path, std::string_view space, int64_t bytes,
+                          std::optional<int64_t> limit, const MemoryUse& use) {
+  if (!limit || bytes <= *limit) return "";
+  return StrCat(path, ": error: needs ", HumanBytes(bytes), " of ", space, " memory (",
+                WithCommas(bytes), " bytes), ", HumanBytes(bytes - *limit), " more than --max-",
+                space, "-memory allows; the largest buffers at the peak:\n",
+                PeakBuffersText(use, kBuffersShown, StyleFor(stderr)));
+}
+
+}  // namespace
+
+void AddGateFlags(Command& command, Gates& gates) {
+  const auto into = [](std::optional<int64_t>& limit) {
+    return [&limit](const std::string& text) {
+      HLOOM_ASSIGN_OR_RETURN(limit, ParseSize(text));
+      return absl::OkStatus();
+    };
+  };
+  command.Section("Gates (exit 1 above the limit)");
+  command.Option("--max-device-memory", "SIZE", into(gates.device_bytes),
+                 "Arguments, results and temporaries: bytes, or 512MB, 40GiB...");
+  command.Option("--max-host-memory", "SIZE", into(gates.host_bytes), "The same in host memory");
+  command.Number("--max-launches", 0, gates.launches, "Launches; a loop body counts once");
+}
+
+absl::Status CheckGates(const std::string& path, const Measurement& measurement,
+                        const Gates& gates) {
+  const Figures& figures = measurement.figures;
+  const int64_t host_bytes = figures.host_argument_bytes + figures.host_output_bytes -
+                             figures.host_alias_bytes + figures.host_temp_bytes;
+  std::string failures =
+      MemoryFailure(path, "device", figures.device_bytes, gates.device_bytes, measurement.device) +
+      MemoryFailure(path, "host", host_bytes, gates.host_bytes, measurement.host);
+  if (figures.launches > gates.launches) {
+    StrAppend(failures, path, ": error: launches: ", WithCommas(figures.launches),
+              ", but --max-launches allows ", WithCommas(gates.launches), "\n");
+  }
+  if (failures.empty()) return absl::OkStatus();
+  for (const std::string& caveat : Caveats(measurement))
+    StrAppend(failures, "note: ", caveat, "\n");
+  return Refusal(absl::StripTrailingAsciiWhitespace(failures));
+}
+
+}  // namespace hloom

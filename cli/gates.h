@@ -1,0 +1,27 @@
+// Limits on the figures, for CI.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/command.h"
+#include "emit/report/measurement.h"
+
+namespace hloom {
+
+struct Gates {
+  std::optional<int64_t> device_bytes;
+  std::optional<int64_t> host_bytes;
+  int64_t launches = kNoLimit;
+
+  static constexpr int64_t kNoLimit = INT64_MAX;
+  bool Any() const { return device_bytes || host_bytes || launches != kNoLimit; }
+};
+
+void AddGateFlags(Command& command, Gates& gates);
+
+// A Refusal that names each gate that fails, by how much, and what fills the memory.
+absl::Status CheckGates(const std::string& path, const Measurement& measurement,
+                        const Gates& gates);
+
+}  // namespace hloom

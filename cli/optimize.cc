@@ -1,0 +1,149 @@
+#include "cli/optimize.h"
+
+#include <algorithm>
+
+#include "cli/finished_module.h"
+#include "cli/pictures.h"
+#include "cli/terminal.h"
+#include "emit/html/page.h"
+#include "emit/report/json_report.h"
+#include "emit/report/text_report.h"
+#include "graph/check.h"
+#include "graph/compare/canonical.h"
+#include "graph/strings.h"
+#include "graph/text/printer.h"
+
+namespace hloom {
+namespace {
+
+class Job {
+ public:
+  Job(LoadedModule loaded, const OptimizeOptions& options, const Destinations& to, const Log& log)
+      : loaded_(std::move(loaded)), options_(options), to_(to), log_(log) {}
+
+  absl::StatusOr<Optimized> Run() && {
+    result_.path = module().path();
+    result_.has_figures =
+        options_.wants_figures || !to_.report.empty() || !to_.page.empty() || !to_.folder.empty();
+    HLOOM_RETURN_IF_ERROR(Prepare());
+    HLOOM_RETURN_IF_ERROR(RunPasses());
+    result_.gates = CheckGates(result_.path, result_.report.after, options_.gates);
+    if (result_.gates.ok()) {
+      HLOOM_RETURN_IF_ERROR(MakeModule());
+      HLOOM_RETURN_IF_ERROR(MakeBundle());
+    }
+    HLOOM_RETURN_IF_ERROR(MakePictures());
+    MakeReport();
+    if (!to_.folder.empty()) {
+      HLOOM_RETURN_IF_ERROR(result_.outputs.AddFolder(to_.folder + "/cuda", std::move(bundle_)));
+      HLOOM_RETURN_IF_ERROR(result_.outputs.AddFolder(to_.folder, std::move(folder_)));
+    }
+    return std::move(result_);
+  }
+
+ private:
+  Module& module() const { return *loaded_.module; }
+
+  absl::Status Prepare() {
+    HLOOM_RETURN_IF_ERROR(ApplySignatureOptions(module(), options_.passes));
+    if (options_.canonical) loaded_.module = InCanonicalOrder(module());
+    RunReport& report = result_.report;
+    report.module = module().header.name;
+    report.before.figures.instructions = module().InstructionCount();
+    if (!result_.has_figures) return absl::OkStatus();
+    HLOOM_ASSIGN_OR_RETURN(const auto before, FinishedModule::AsWritten(module(), options_.passes));
+    report.before = before.Measure();
+    return absl::OkStatus();
+  }
+
+  void PrintAfter(std::string_view step, std::string_view text) const {
+    log_(StrCat("// ----- after ", step, " -----\n", text, text.ends_with('\n') ? "" : "\n"));
+  }
+
+  absl::Status AfterPass(const PassRecord& pass, const Module& state) const {
+    const auto names_it = [&](const std::string& one) { return one == pass.name || one == "all"; };
+    if (std::ranges::any_of(options_.print_after, names_it))
+      PrintAfter(pass.name, PrintModule(state));
+    return absl::OkStatus();
+  }
+
+  absl::Status RunPasses() {
+    const auto observer = [this](const PassRecord& pass, const Module& state) {
+      return AfterPass(pass, state);
+    };
+    HLOOM_ASSIGN_OR_RETURN(PipelineResult run, RunPipeline(module(), options_.passes, observer));
+    if (options_.explain) log_(RemarksText(run.remarks, StyleFor(stderr)));
+    if (options_.time_passes) log_(PassTimesText(run.passes, StyleFor(stderr)));
+
+    RunReport& report = result_.report;
+    report.after.figures.instructions = module().InstructionCount();
+    const bool measures = result_.has_figures || options_.gates.Any();
+    if (measures || !to_.bundle.empty()) {
+      HLOOM_ASSIGN_OR_RETURN(finished_,
+                             FinishedModule::AfterPasses(module(), options_.passes, run));
+    }
+    if (measures) report.after = finished_->Measure();
+    report.target = run.target == Target::kXla ? "xla" : "cuda";
+    report.passes = std::move(run.passes);
+    report.remarks = std::move(run.remarks);
+    return absl::OkStatus();
+  }
+
+  absl::Status MakeModule() {
+    const std::unique_ptr<Module> canonical =
+        options_.canonical ? CanonicalForm(module()) : nullptr;
+    const Module& written = canonical != nullptr ? *canonical : module();
+    if (!to_.module.empty()) {
+      HLOOM_ASSIGN_OR_RETURN(auto bytes, SerializeModule(written, to_.module, options_.writing));
+      result_.outputs.AddFile(to_.module, std::move(bytes));
+    }
+    if (!to_.folder.empty()) {
+      OutputFile& file = folder_.emplace_back(OutputFile{"optimized.hlo"});
+      HLOOM_ASSIGN_OR_RETURN(file.contents, SerializeModule(written, file.path, options_.writing));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status MakeBundle() { return absl::OkStatus(); }
+
+  absl::Status MakePictures() {
+    if (to_.picture.empty() && to_.page.empty() && to_.folder.empty()) return absl::OkStatus();
+    HLOOM_ASSIGN_OR_RETURN(const std::string dot_text, DrawModule(module(), options_.picture));
+    if (!to_.folder.empty()) folder_.push_back({"graph.dot", dot_text});
+    if (!to_.picture.empty()) {
+      HLOOM_ASSIGN_OR_RETURN(std::string bytes, PictureFile(dot_text, to_.picture));
+      result_.outputs.AddFile(to_.picture, std::move(bytes));
+    }
+    if (to_.page.empty()) return absl::OkStatus();
+    const absl::StatusOr<std::string> svg = RunGraphviz(dot_text, "svg");
+    if (!svg.ok()) {
+      log_(StrCat(to_.page, ": warning: the page has no graph: ", svg.status().message(), "\n"));
+    }
+    result_.outputs.AddFile(to_.page, ReportPage(result_.report, svg.value_or("")));
+    return absl::OkStatus();
+  }
+
+  void MakeReport() {
+    if (!to_.report.empty()) result_.outputs.AddFile(to_.report, ReportJson(result_.report));
+    if (!to_.folder.empty()) folder_.push_back({"report.json", ReportJson(result_.report)});
+  }
+
+  LoadedModule loaded_;
+  const OptimizeOptions& options_;
+  const Destinations& to_;
+  const Log& log_;
+  std::optional<FinishedModule> finished_;
+  std::vector<OutputFile> folder_;
+  std::vector<OutputFile> bundle_;
+  Optimized result_;
+};
+
+}  // namespace
+
+absl::StatusOr<Optimized> Optimize(const Input& input, const OptimizeOptions& options,
+                                   const Destinations& destinations, const Log& log) {
+  HLOOM_ASSIGN_OR_RETURN(LoadedModule loaded, input.load());
+  return Job(std::move(loaded), options, destinations, log).Run();
+}
+
+}  // namespace hloom

@@ -1,0 +1,59 @@
+// The main job for one module: verify, run the passes, verify again, and make what was asked for.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/gates.h"
+#include "cli/input.h"
+#include "cli/module_output.h"
+#include "cli/output_set.h"
+#include "emit/dot/picture.h"
+#include "passes/options.h"
+
+namespace hloom {
+
+// An empty path means that the output is not wanted.
+struct Destinations {
+  std::string module;
+  std::string bundle;
+  std::string picture;
+  std::string report;
+  std::string page;
+  std::string folder;  // For the module, the bundle, the picture and the report together.
+};
+
+struct OptimizeOptions {
+  PassOptions passes;
+  ModuleOutputOptions writing;
+  PictureOptions picture;
+  Gates gates;
+  std::vector<std::string> print_after;
+  bool no_verify = false;
+  bool canonical = false;
+  bool tf32 = false;
+  bool explain = false;
+  bool time_passes = false;
+  bool wants_figures = false;  // Even if no output or gate needs them.
+};
+
+struct Optimized {
+  std::string path;
+  RunReport report;
+  bool has_figures = false;  // Otherwise the report's measurements hold only `instructions`.
+  bool has_bundle = false;
+  // If it is not ok, `outputs` has what explains the failure but no module and no bundle.
+  absl::Status gates;
+  OutputSet outputs;
+};
+
+// Takes whole lines that are meant for stderr.
+using Log = std::function<void(const std::string& lines)>;
+
+// Writes nothing: the caller does, with `outputs`.
+absl::StatusOr<Optimized> Optimize(const Input& input, const OptimizeOptions& options,
+                                   const Destinations& destinations, const Log& log);
+
+}  // namespace hloom

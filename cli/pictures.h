@@ -1,0 +1,19 @@
+// The flags that shape a picture, and Graphviz.
+#pragma once
+
+#include <string>
+
+#include "cli/command.h"
+#include "emit/dot/picture.h"
+
+namespace hloom {
+
+void AddPictureFlags(Command& command, PictureOptions& options);
+
+// Runs `dot -Tformat`. An error holds only the cause.
+absl::StatusOr<std::string> RunGraphviz(const std::string& dot_text, const std::string& format);
+
+// The bytes of the picture file `path`: rendered if it ends in .svg, .png or .pdf, else dot text.
+absl::StatusOr<std::string> PictureFile(const std::string& dot_text, const std::string& path);
+
+}  // namespace hloom

@@ -1,0 +1,54 @@
+// hloom stats: the figures of a module as it stands, and what fills its memory.
+#include <memory>
+
+#include "cli/files.h"
+#include "cli/finished_module.h"
+#include "cli/gates.h"
+#include "cli/input.h"
+#include "cli/pass_flags.h"
+#include "cli/terminal.h"
+#include "emit/report/json_report.h"
+#include "emit/report/text_report.h"
+#include "graph/check.h"
+
+namespace hloom {
+namespace {
+
+struct StatsFlags {
+  std::string path;
+  InputOptions reading;
+  PassOptions signature;
+  Gates gates;
+  bool json = false;
+  int64_t top = kDefaultLargestBuffers;
+};
+
+absl::Status RunStats(const StatsFlags& flags) {
+  HLOOM_ASSIGN_OR_RETURN(const LoadedModule loaded, LoadOneModule(flags.path, flags.reading));
+  Module& module = *loaded.module;
+  HLOOM_RETURN_IF_ERROR(ApplySignatureOptions(module, flags.signature));
+  HLOOM_ASSIGN_OR_RETURN(const auto finished, FinishedModule::AsWritten(module, flags.signature));
+  const Measurement measurement = finished.Measure(flags.top);
+  HLOOM_RETURN_IF_ERROR(WriteFiles(
+      {{"-", flags.json ? FiguresJson(measurement)
+                        : StatsText(module.header.name, measurement, StyleFor(stdout))}}));
+  return CheckGates(module.path(), measurement, flags.gates);
+}
+
+}  // namespace
+
+void AddStatsCommand(Command& root) {
+  Command command = root.Subcommand("stats", "Show a module's memory, launches and largest buffers",
+                                    "hloom stats step.hlo --top 5");
+  const auto flags = std::make_shared<StatsFlags>();
+  command.Positional("INPUT", flags->path, "A file, a dump folder, or - for standard input");
+  command.Flag("--json", flags->json, "Print one JSON object of figures");
+  command.Number("--top", 1, flags->top, "How many of the buffers at the peak (default: 10)");
+  AddInputFlags(command, flags->reading);
+  command.Section("Arguments and results");
+  AddSignatureFlags(command, flags->signature);
+  AddGateFlags(command, flags->gates);
+  command.Action([flags] { return RunStats(*flags); });
+}
+
+}  // namespace hloom

@@ -1,0 +1,79 @@
+#include "emit/report/json_report.h"
+
+#include <nlohmann/json.hpp>
+
+#include "emit/report/figure_table.h"
+
+namespace hloom {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kSchemaVersion = 1;
+
+Json ToJson(const MemoryUse& use) {
+  Json buffers = Json::array();
+  for (const LiveBuffer& buffer : use.largest) {
+    buffers.push_back({{"instruction", buffer.instruction},
+                       {"bytes", buffer.bytes},
+                       {"role", buffer.role},
+                       {"shape", buffer.shape},
+                       {"op_name", buffer.op_name},
+                       {"source", buffer.source},
+                       {"reused_by", buffer.reused_by}});
+  }
+  return {{"bytes", use.peak_bytes},
+          {"instruction", use.peak_instruction},
+          {"source", use.peak_source},
+          {"buffer_count", use.buffers_at_peak},
+          {"largest_buffers", std::move(buffers)}};
+}
+
+Json ToJson(const Measurement& measurement) {
+  Json figures;
+  for (const FigureInfo& figure : FigureTable()) {
+    figures[std::string(figure.key)] = figure.Of(measurement.figures);
+  }
+  figures["has_unknown_trip_count"] = measurement.figures.has_unknown_trip_count;
+  figures["is_unfused"] = measurement.is_unfused;
+  figures["is_estimate"] = measurement.is_estimate;
+  figures["is_global"] = measurement.is_global;
+  figures["notes"] = Caveats(measurement);
+  figures["device_peak"] = ToJson(measurement.device);
+  figures["host_peak"] = ToJson(measurement.host);
+  return figures;
+}
+
+std::string Text(const Json& json) {
+  return json.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace
+
+std::string FiguresJson(const Measurement& measurement) { return Text(ToJson(measurement)); }
+
+std::string ReportJson(const RunReport& run) {
+  Json report = {{"schema_version", kSchemaVersion},
+                 {"module", run.module},
+                 {"target", run.target},
+                 {"partitioned", !run.after.is_global}};
+  report["before"] = ToJson(run.before);
+  report["after"] = ToJson(run.after);
+  Json& passes = report["passes"] = Json::array();
+  for (const PassRecord& pass : run.passes) {
+    passes.push_back({{"name", pass.name},
+                      {"changed", pass.changed},
+                      {"instructions", pass.instructions_after}});
+  }
+  Json& remarks = report["remarks"] = Json::array();
+  for (const Remark& remark : run.remarks) {
+    remarks.push_back({{"pass", remark.pass},
+                       {"kind", remark.applied ? "applied" : "missed"},
+                       {"instruction", remark.instruction},
+                       {"source", remark.source},
+                       {"message", remark.message}});
+  }
+  return Text(report);
+}
+
+}  // namespace hloom

@@ -1,0 +1,67 @@
+// What the reports say about one state of a module. It holds no pointer into the module.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/analysis/figures.h"
+#include "graph/remark.h"
+
+namespace hloom {
+
+struct LiveBuffer {
+  std::string instruction;  // The first to write it.
+  std::string shape;        // Empty for scratch space.
+  std::string role;         // argument, aliased, result, temporary or scratch.
+  int64_t bytes = 0;
+  std::string op_name;
+  std::string source;
+  std::vector<std::string> reused_by;  // The first few that write over it in place.
+};
+
+// One memory space over one run, each loop once.
+struct MemoryUse {
+  // The most that is live in each of at most kTimelinePoints equal stretches of the schedule.
+  std::vector<int64_t> timeline;
+  int64_t peak_bytes = 0;
+  std::string peak_instruction;
+  std::string peak_source;
+  int64_t buffers_at_peak = 0;
+  std::vector<LiveBuffer> largest;  // Of those, largest first.
+};
+
+inline constexpr int kTimelinePoints = 240;
+inline constexpr int kDefaultLargestBuffers = 10;
+
+struct Measurement {
+  Figures figures;
+  MemoryUse device;
+  MemoryUse host;
+  bool is_unfused = false;   // No pass has fused it, so a compiler would need less.
+  bool is_estimate = false;  // Of what XLA will make of the module.
+  bool is_global = false;    // Not partitioned yet: all devices together.
+};
+
+// Leaves `is_estimate` and `is_global` to the caller. `written` is as for FiguresOf().
+Measurement Measure(const PlannedModule& planned, const Module& written, int64_t largest_buffers);
+
+// One sentence for each label, and for each limit of the figures, that a reader must know of.
+std::vector<std::string> Caveats(const Measurement& measurement);
+// Those of two measurements. What is true of only one starts with its title.
+std::vector<std::string> Caveats(const Measurement& first, const Measurement& second,
+                                 std::string_view first_title, std::string_view second_title);
+
+// The most in each of `count` equal stretches; a shorter series is stretched.
+std::vector<int64_t> Resample(const std::vector<int64_t>& series, int count);
+
+// One run of the optimizer.
+struct RunReport {
+  std::string module;
+  std::string target;
+  Measurement before;
+  Measurement after;
+  std::vector<PassRecord> passes;
+  std::vector<Remark> remarks;
+};
+
+}  // namespace hloom

@@ -1,0 +1,25 @@
+// Figures, buffers and remarks for a person at a terminal.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "emit/report/measurement.h"
+#include "emit/report/text_table.h"
+
+namespace hloom {
+
+// What `hloom stats` prints.
+std::string StatsText(std::string_view module_name, const Measurement& measurement,
+                      TextStyle style);
+// The first `count` of the largest buffers at the peak.
+std::string PeakBuffersText(const MemoryUse& use, size_t count, TextStyle style);
+// The figures of `hloom diff`.
+std::string FigureChangesText(const Measurement& first, const Measurement& second, TextStyle style);
+// What `hloom opt` ends with: the figures, or one line if they were not computed.
+std::string SummaryText(const RunReport& run, TextStyle style);
+std::string BriefSummaryText(const RunReport& run);
+std::string RemarksText(std::span<const Remark> remarks, TextStyle style);
+std::string PassTimesText(std::span<const PassRecord> passes, TextStyle style);
+
+}  // namespace hloom

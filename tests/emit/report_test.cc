@@ -1,0 +1,93 @@
+#include <gmock/gmock.h>
+
+#include "emit/html/page.h"
+#include "emit/report/figure_table.h"
+#include "emit/report/json_report.h"
+#include "emit/report/printable.h"
+#include "emit/report/text_report.h"
+#include "tests/support/modules.h"
+#include "tests/support/workspace.h"
+
+namespace hloom {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+TEST(Printable, ReplacesControlCodesAndBrokenCharacters) {
+  EXPECT_EQ(Printable("a\033[2J\nb"), "a [2J b");
+  EXPECT_EQ(Printable("é\xff"), "é\xef\xbf\xbd");
+  EXPECT_EQ(MarkupText("<a href=\"x\">&"), "&lt;a href=&quot;x&quot;&gt;&amp;");
+  EXPECT_EQ(Shortened("short", 9), "short");
+  EXPECT_EQ(Shortened("éééééééé", 9), "é...é");
+}
+
+TEST(Figures, ChangesAreNeverRoundedIntoNothing) {
+  const FigureInfo& bytes = FigureTable().front();
+  EXPECT_EQ(bytes.ChangeText(1000, 1000), "");
+  EXPECT_EQ(bytes.ChangeText(1000, 650), "-35%");
+  EXPECT_EQ(bytes.ChangeText(1000, 1001), "+1 B");
+  EXPECT_EQ(bytes.ChangeText(0, 2048), "+2.0 KiB");
+  EXPECT_EQ(bytes.ChangeText(1000, 1), "-999 B");
+  EXPECT_EQ(WithCommas(-123456), "-123,456");
+  EXPECT_EQ(WithCommas(1234567), "1,234,567");
+}
+
+TEST(Figures, TheManualDefinesEveryOne) {
+  const std::string manual = Workspace().Read(HLOOM_SOURCE_DIR "/docs/report.md");
+  for (const FigureInfo& figure : FigureTable()) {
+    EXPECT_THAT(manual, HasSubstr("`" + std::string(figure.key) + "`"));
+  }
+}
+
+TEST(Timeline, ResamplingKeepsThePeak) {
+  EXPECT_THAT(Resample({1, 9, 2, 3, 4, 1}, 2), ElementsAre(9, 4));
+  EXPECT_THAT(Resample({1, 9}, 4), ElementsAre(1, 1, 9, 9));
+}
+
+TEST(Measurement, NamesTheLargestBufferItsSourceAndWhatReusesIt) {
+  const auto module = ModuleFrom(R"(HloModule m, is_scheduled=true
+    ENTRY e {
+      x = f32[50000] parameter(0)
+      wide = f32[50000,50000] broadcast(x), dimensions={0},
+          metadata={op_name="f/wide" source_file="f.py" source_line=3}
+      squashed = f32[50000,50000] tanh(wide)
+      ROOT row = f32[1,50000] slice(squashed), slice={[0:1], [0:50000]}
+    })");
+  const Measurement measurement = Measure(PlannedModule(*module), *module, 2);
+  ASSERT_EQ(measurement.device.largest.size(), 2);
+  const LiveBuffer& top = measurement.device.largest[0];
+  EXPECT_EQ(top.instruction, "wide");
+  EXPECT_EQ(top.bytes, 10'000'000'000);
+  EXPECT_EQ(top.source, "f.py:3");
+  EXPECT_THAT(top.reused_by, ElementsAre("squashed"));
+  EXPECT_EQ(measurement.device.peak_bytes, 10'000'400'000);
+  EXPECT_EQ(measurement.host.peak_bytes, 0);
+  EXPECT_THAT(StatsText("m", measurement, {}), AllOf(HasSubstr("9.3 GiB"), Not(HasSubstr("\033"))));
+  EXPECT_THAT(StatsText("m", measurement, {.colour = true}), HasSubstr("\033["));
+}
+
+TEST(Reports, KeepTheModulesTextAsText) {
+  const std::string text = "</td><script>\"\033\xff";
+  RunReport run{.module = text, .target = "cuda", .remarks = {{"alias", false, text, text, text}}};
+  run.after.device = {.timeline = {8},
+                      .peak_bytes = 8,
+                      .peak_instruction = text,
+                      .largest = {{text, text, "result", 8, text, text, {text}}}};
+  EXPECT_THAT(ReportPage(run, ""), AllOf(HasSubstr("&lt;script&gt;"), Not(HasSubstr("<script"))));
+  EXPECT_THAT(ReportJson(run), HasSubstr(R"("module": "</td><script>\"\u001b�")"));
+  EXPECT_THAT(RemarksText(run.remarks, {}) + SummaryText(run, {}), Not(HasSubstr("\033")));
+}
+
+TEST(Reports, SayWhichSideACaveatIsAbout) {
+  const RunReport run{.before = {.is_unfused = true, .is_global = true},
+                      .after = {.is_estimate = true, .is_global = true}};
+  EXPECT_THAT(SummaryText(run, {}),
+              AllOf(HasSubstr("\nBefore: The module is unfused"), HasSubstr("\nFigures are global"),
+                    HasSubstr("\nAfter: These are estimates")));
+}
+
+}  // namespace
+}  // namespace hloom
