@@ -37,18 +37,29 @@ std::vector<TextTable::Cell> RowOf(const std::string& name, const Optimized& res
           {state, ink}};
 }
 
-Outcome RunOne(const Input& input, const OptimizeOptions& options, const BatchOptions& batch) {
+Outcome RunOne(const Input& input, const OptimizeOptions& options, const BatchOptions& batch,
+               const InputFiles& spared) {
   Outcome outcome{.row = {{Shortened(input.name, 64)}, {}, {}, {}, {}, {"failed", Ink::kRed}}};
   const Log log = [&](const std::string& lines) { outcome.messages += lines; };
   outcome.status = Guarded(input.name, [&] {
     HLOOM_ASSIGN_OR_RETURN(const Optimized result,
                            Optimize(input, options, {.folder = FolderFor(input, batch)}, log));
-    HLOOM_RETURN_IF_ERROR(result.outputs.Write(result.path));
+    HLOOM_RETURN_IF_ERROR(WriteOutputs(result, spared));
     outcome.row = RowOf(input.name, result);
     return result.gates;
   });
   if (!outcome.status.message().empty()) log(StrCat(outcome.status.message(), "\n"));
   return outcome;
+}
+
+absl::Status WorstOf(const std::vector<absl::Status>& statuses) {
+  const int64_t failures = std::ranges::count(statuses, false, &absl::Status::ok);
+  if (failures == 0) return absl::OkStatus();
+  const std::string message =
+      StrCat("error: ", failures, " of ", statuses.size(), " modules failed");
+  const bool only_findings =
+      std::ranges::count_if(statuses, absl::IsFailedPrecondition) == failures;
+  return only_findings ? Refusal(message) : BadInput(message);
 }
 
 // Prints each module's messages once those of all earlier modules are out, and below them, on a
@@ -99,12 +110,12 @@ std::string FolderFor(const Input& input, const BatchOptions& batch) {
 }
 
 absl::Status RunBatch(const std::vector<Input>& inputs, const OptimizeOptions& options,
-                      const BatchOptions& batch) {
-  Progress progress(inputs, IsTerminal(stderr) && !batch.quiet);
+                      const BatchOptions& batch, const InputFiles& spared) {
+  Progress progress(inputs, IsTerminal(stderr) && !options.quiet);
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t i = 0; (i = next++) < inputs.size();) {
-      progress.Finish(i, RunOne(inputs[i], options, batch));
+      progress.Finish(i, RunOne(inputs[i], options, batch, spared));
     }
   };
   const size_t jobs = batch.jobs > 0 ? batch.jobs : std::thread::hardware_concurrency();
@@ -116,23 +127,42 @@ absl::Status RunBatch(const std::vector<Input>& inputs, const OptimizeOptions& o
 
   TextTable table("lrrrrl");
   table.AddHeading({"module", "memory before", "after", "launches before", "after", "result"});
-  int64_t failures = 0;
-  bool only_findings = true;
+  std::vector<absl::Status> statuses;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Outcome& outcome = progress.outcome(i);
     table.Add(outcome.row);
-    failures += !outcome.status.ok();
-    only_findings &= outcome.status.ok() || absl::IsFailedPrecondition(outcome.status);
+    statuses.push_back(outcome.status);
   }
-  if (!batch.quiet) {
+  if (!options.quiet) {
     std::cerr << table.Text(StyleFor(stderr))
               << "Memory is the device's. For an unfused module, \"before\" overstates what XLA "
                  "would use.\nThe outputs are in "
               << batch.out_dir << ".\n";
   }
-  if (failures == 0) return absl::OkStatus();
-  const std::string message = StrCat("error: ", failures, " of ", inputs.size(), " modules failed");
-  return only_findings ? Refusal(message) : BadInput(message);
+  return WorstOf(statuses);
+}
+
+absl::Status RunPieces(const std::vector<Input>& inputs, const OptimizeOptions& options,
+                       const std::string& path, const InputFiles& spared) {
+  OptimizeOptions quiet = options;
+  quiet.quiet = true;
+  const Log log = [](const std::string& lines) { std::cerr << lines; };
+  std::string joined;
+  std::vector<absl::Status> statuses;
+  for (const Input& input : inputs) {
+    if (!statuses.empty()) joined += "// -----\n";
+    statuses.push_back(Guarded(input.name, [&] {
+      HLOOM_ASSIGN_OR_RETURN(const Optimized result, Optimize(input, quiet, {.module = path}, log));
+      for (const OutputFile& file : result.outputs.files()) joined += file.contents;
+      return result.gates;
+    }));
+    if (!statuses.back().ok()) log(StrCat(statuses.back().message(), "\n"));
+  }
+  const absl::Status status = WorstOf(statuses);
+  OutputSet outputs;
+  outputs.AddFile(path, std::move(joined));
+  if (status.ok() || path == "-") HLOOM_RETURN_IF_ERROR(outputs.Write(spared));
+  return status;
 }
 
 }  // namespace hloom

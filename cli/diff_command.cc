@@ -10,6 +10,7 @@
 #include "graph/check.h"
 #include "graph/compare/canonical.h"
 #include "graph/strings.h"
+#include "verifier/verifier.h"
 
 namespace hloom {
 namespace {
@@ -23,6 +24,7 @@ struct DiffFlags {
 
 // In canonical order, so that the order of an unscheduled module's lines moves no figure.
 absl::StatusOr<Measurement> MeasureInOrder(const Module& module) {
+  HLOOM_RETURN_IF_ERROR(RequireValid(module));
   const std::unique_ptr<Module> ordered = InCanonicalOrder(module);
   HLOOM_ASSIGN_OR_RETURN(const auto finished, FinishedModule::AsWritten(*ordered, {}));
   return finished.Measure();

@@ -5,6 +5,7 @@
 #include "cli/output_set.h"
 #include "cli/pictures.h"
 #include "graph/check.h"
+#include "verifier/verifier.h"
 
 namespace hloom {
 namespace {
@@ -18,11 +19,16 @@ struct DrawFlags {
 
 absl::Status RunDraw(const DrawFlags& flags) {
   HLOOM_ASSIGN_OR_RETURN(const LoadedModule loaded, LoadOneModule(flags.path, flags.reading));
+  // Arithmetic on host data is an error that a picture helps to find.
+  HLOOM_RETURN_IF_ERROR(RequireValid(*loaded.module, /*copy_host_operands=*/true));
   HLOOM_ASSIGN_OR_RETURN(const std::string dot_text, DrawModule(*loaded.module, flags.picture));
   HLOOM_ASSIGN_OR_RETURN(std::string bytes, PictureFile(dot_text, flags.output));
   OutputSet outputs;
   outputs.AddFile(flags.output, std::move(bytes));
-  return outputs.Write(loaded.module->path());
+  InputFiles spared;
+  spared.Add(flags.path);
+  spared.Add(loaded.module->path());
+  return outputs.Write(spared);
 }
 
 }  // namespace

@@ -171,14 +171,16 @@ absl::Status WriteFiles(const std::vector<OutputFile>& files) {
   return staging.Commit();
 }
 
-absl::Status CheckInputIsSpared(const std::string& input, const std::vector<OutputFile>& files) {
-  for (const OutputFile& file : files) {
-    std::error_code missing;
-    if (!IsStream(file.path) && fs::equivalent(input, file.path, missing)) {
-      return BadInput(file.path, ": error: this is the input; name another file for the output");
-    }
-  }
-  return absl::OkStatus();
+void InputFiles::Add(const std::string& path) {
+  struct stat status = {};
+  const int error = path == "-" ? fstat(STDIN_FILENO, &status) : stat(path.c_str(), &status);
+  if (error == 0 && S_ISREG(status.st_mode)) inodes_.emplace(status.st_dev, status.st_ino);
+}
+
+bool InputFiles::Contains(const std::string& path) const {
+  struct stat status = {};
+  return !IsStream(path) && stat(path.c_str(), &status) == 0 &&
+         inodes_.contains({status.st_dev, status.st_ino});
 }
 
 }  // namespace hloom

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdio>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,7 +24,15 @@ struct OutputFile {
 // failure, a closed pipe or an interrupt before then leaves everything as it was.
 absl::Status WriteFiles(const std::vector<OutputFile>& files);
 
-// Fails if writing `files` would replace the file `input`.
-absl::Status CheckInputIsSpared(const std::string& input, const std::vector<OutputFile>& files);
+// The files that a run reads, under any of their names: no output may replace or remove one.
+class InputFiles {
+ public:
+  // Ignores what is no regular file. `-` is whatever standard input was redirected from.
+  void Add(const std::string& path);
+  bool Contains(const std::string& path) const;
+
+ private:
+  std::set<std::pair<uint64_t, uint64_t>> inodes_;  // With their devices.
+};
 
 }  // namespace hloom

@@ -7,6 +7,7 @@
 #include "cli/pass_flags.h"
 #include "cli/pictures.h"
 #include "cli/terminal.h"
+#include "emit/cuda/bundle.h"
 #include "emit/report/text_report.h"
 #include "graph/check.h"
 #include "graph/strings.h"
@@ -38,6 +39,7 @@ absl::Status PrintPasses() {
 absl::Status CheckPrintAfter(const std::vector<std::string>& wanted) {
   std::vector<std::string> names = {"all"};
   for (const PassDescription& pass : ListPasses()) names.emplace_back(pass.name);
+  for (const std::string_view step : KernelLoweringSteps()) names.emplace_back(step);
   for (const std::string& name : wanted) {
     if (std::ranges::count(names, name) > 0) continue;
     return BadInput("hloom opt: error: --print-after: no pass is named '", name, "'",
@@ -50,22 +52,17 @@ bool HasSideOutputs(const Destinations& to) {
   return !to.bundle.empty() || !to.picture.empty() || !to.report.empty() || !to.page.empty();
 }
 
-absl::Status RunOne(const Input& input, const OptFlags& flags) {
+absl::Status RunOne(const Input& input, const OptFlags& flags, const InputFiles& spared) {
   Destinations to = flags.to;
   if (!flags.batch.out_dir.empty()) to.folder = FolderFor(input, flags.batch);
   const bool is_stdout_taken = to.picture == "-" || to.report == "-" || to.page == "-";
   if (to.module.empty() && to.folder.empty() && !is_stdout_taken) to.module = "-";
-  // Figures can cost as much as the passes, so they are made unasked only for a person to see.
-  OptimizeOptions options = flags.options;
-  const bool runs_passes = !options.passes.passes || !options.passes.passes->empty();
-  options.wants_figures |= runs_passes && IsTerminal(stderr) && !flags.batch.quiet;
-
-  HLOOM_ASSIGN_OR_RETURN(const Optimized result, Optimize(input, options, to, ToStderr));
-  HLOOM_RETURN_IF_ERROR(result.outputs.Write(result.path));
-  if (flags.batch.quiet) return result.gates;
+  HLOOM_ASSIGN_OR_RETURN(const Optimized result, Optimize(input, flags.options, to, ToStderr));
+  HLOOM_RETURN_IF_ERROR(WriteOutputs(result, spared));
+  if (flags.options.quiet) return result.gates;
   if (result.has_figures) {
     ToStderr(SummaryText(result.report, StyleFor(stderr)));
-  } else if (runs_passes && to.module != "-" && result.gates.ok()) {
+  } else if (flags.options.RunsPasses() && result.gates.ok()) {
     ToStderr(BriefSummaryText(result.report));
   }
   if (!to.folder.empty()) ToStderr(StrCat("The outputs are in ", to.folder, ".\n"));
@@ -79,12 +76,22 @@ absl::Status RunOpt(const OptFlags& flags) {
   }
   HLOOM_RETURN_IF_ERROR(CheckPrintAfter(flags.options.print_after));
   HLOOM_ASSIGN_OR_RETURN(const std::vector<Input> inputs, FindInputs(flags.paths, flags.reading));
-  if (inputs.size() == 1) return RunOne(inputs[0], flags);
+  InputFiles spared;
+  for (const std::string& path : flags.paths) spared.Add(path);
+  if (inputs.size() == 1) return RunOne(inputs[0], flags, spared);
+  if (flags.reading.split_input_file && flags.batch.out_dir.empty() && !HasSideOutputs(flags.to)) {
+    if (flags.options.writing.format.value_or(Format::kHloText) != Format::kHloText ||
+        flags.to.module.ends_with(".pb") || flags.to.module.ends_with(".pbtxt")) {
+      return BadInput("hloom opt: error: a proto holds one module; use --out-dir DIR");
+    }
+    return RunPieces(inputs, flags.options, flags.to.module.empty() ? "-" : flags.to.module,
+                     spared);
+  }
   if (flags.batch.out_dir.empty() || !flags.to.module.empty() || HasSideOutputs(flags.to)) {
     return BadInput("hloom opt: error: there are ", inputs.size(), " modules; name one, or use ",
                     "--out-dir DIR without -o, --cuda, --dot, --report and --html");
   }
-  return RunBatch(inputs, flags.options, flags.batch);
+  return RunBatch(inputs, flags.options, flags.batch, spared);
 }
 
 void AddOutputFlags(Command& command, OptFlags& flags) {
@@ -107,11 +114,11 @@ void AddOutputFlags(Command& command, OptFlags& flags) {
 void AddMessageFlags(Command& command, OptFlags& flags) {
   command.Section("Messages");
   command.Flag("--explain", flags.options.explain, "Say what each pass did, and what it declined");
-  command.Flag("--summary", flags.options.wants_figures,
-               "End with the figures before and after (default: on a terminal)");
-  command.Flag("-q,--quiet", flags.batch.quiet, "No summary and no progress line");
+  command.Flag("--summary", flags.options.summary,
+               "End with the figures also for a huge module, or with --passes none");
+  command.Flag("-q,--quiet", flags.options.quiet, "No summary and no progress line");
   command.List("--print-after", flags.options.print_after,
-               "Print the module after these passes, or all");
+               "Print the module after these passes or all, or kernels after these steps");
   command.Flag("--time-passes", flags.options.time_passes, "Print how long each pass took");
 }
 
@@ -132,7 +139,7 @@ void AddOptCommand(Command& root) {
   AddPassFlags(command, flags->options.passes);
   command.Flag("--list-passes", flags->list_passes, "List the passes in their default order");
   command.Section("Checks");
-  command.Flag("--no-verify", flags->options.no_verify, "Do not verify the module");
+  AddCheckFlags(command, flags->options.checks);
   AddGateFlags(command, flags->options.gates);
   AddPictureFlags(command, flags->options.picture);
   AddMessageFlags(command, *flags);

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "cli/finished_module.h"
 #include "cli/pictures.h"
 #include "cli/terminal.h"
+#include "emit/cuda/bundle.h"
 #include "emit/html/page.h"
 #include "emit/report/json_report.h"
 #include "emit/report/text_report.h"
@@ -16,15 +19,33 @@
 namespace hloom {
 namespace {
 
+std::string ModuleFileName(const ModuleOutputOptions& writing) {
+  if (writing.format == Format::kBinaryProto) return "optimized.pb";
+  return writing.format == Format::kTextProto ? "optimized.pbtxt" : "optimized.hlo";
+}
+
+// In a batch, the whole list of what cannot be emitted would drown the other modules' messages.
+std::string NoBundleWarning(const std::string& path, const absl::Status& refusal) {
+  const std::vector<absl::string_view> lines =
+      absl::StrSplit(refusal.message(), '\n', absl::SkipEmpty());
+  const std::string first =
+      lines.empty() ? "" : absl::StrReplaceAll(lines[0], {{": error: ", ": note: "}});
+  return StrCat(path, ": warning: no CUDA bundle",
+                lines.size() > 1 ? "; this is the first cause, and --cuda DIR lists them all" : "",
+                "\n", first, "\n");
+}
+
 class Job {
  public:
   Job(LoadedModule loaded, const OptimizeOptions& options, const Destinations& to, const Log& log)
-      : loaded_(std::move(loaded)), options_(options), to_(to), log_(log) {}
+      : loaded_(std::move(loaded)),
+        options_(options),
+        to_(to),
+        log_(log),
+        checks_(options.checks, options.passes) {}
 
   absl::StatusOr<Optimized> Run() && {
     result_.path = module().path();
-    result_.has_figures =
-        options_.wants_figures || !to_.report.empty() || !to_.page.empty() || !to_.folder.empty();
     HLOOM_RETURN_IF_ERROR(Prepare());
     HLOOM_RETURN_IF_ERROR(RunPasses());
     result_.gates = CheckGates(result_.path, result_.report.after, options_.gates);
@@ -46,25 +67,47 @@ class Job {
 
   absl::Status Prepare() {
     HLOOM_RETURN_IF_ERROR(ApplySignatureOptions(module(), options_.passes));
+    HLOOM_RETURN_IF_ERROR(checks_.Before(loaded_));
+    log_(checks_.warnings());
     if (options_.canonical) loaded_.module = InCanonicalOrder(module());
     RunReport& report = result_.report;
     report.module = module().header.name;
     report.before.figures.instructions = module().InstructionCount();
+    result_.has_figures = NeedsFigures() || HasUnaskedSummary();
     if (!result_.has_figures) return absl::OkStatus();
-    HLOOM_ASSIGN_OR_RETURN(const auto before, FinishedModule::AsWritten(module(), options_.passes));
-    report.before = before.Measure();
+    const auto before = FinishedModule::AsWritten(module(), options_.passes);
+    if (!before.ok()) return WithoutFigures(before.status());
+    report.before = before->Measure();
     return absl::OkStatus();
+  }
+
+  bool NeedsFigures() const {
+    return options_.summary || !to_.report.empty() || !to_.page.empty() || !to_.folder.empty();
+  }
+
+  // Planning trusts the module, so it is not done unasked for one that may be invalid.
+  bool HasUnaskedSummary() const {
+    return options_.RunsPasses() && !options_.quiet && !options_.checks.no_verify &&
+           module().InstructionCount() <= kMaxSummarizedInstructions;
+  }
+
+  // A summary that nobody asked for is no reason to fail.
+  absl::Status WithoutFigures(const absl::Status& cause) {
+    result_.has_figures = false;
+    const bool is_needed = NeedsFigures() || options_.gates.Any() || !to_.bundle.empty();
+    return is_needed ? cause : absl::OkStatus();
   }
 
   void PrintAfter(std::string_view step, std::string_view text) const {
     log_(StrCat("// ----- after ", step, " -----\n", text, text.ends_with('\n') ? "" : "\n"));
   }
 
-  absl::Status AfterPass(const PassRecord& pass, const Module& state) const {
+  absl::Status AfterPass(const PassRecord& pass, const Module& state) {
     const auto names_it = [&](const std::string& one) { return one == pass.name || one == "all"; };
-    if (std::ranges::any_of(options_.print_after, names_it))
+    if (std::ranges::any_of(options_.print_after, names_it)) {
       PrintAfter(pass.name, PrintModule(state));
-    return absl::OkStatus();
+    }
+    return checks_.Observer()(pass, state);
   }
 
   absl::Status RunPasses() {
@@ -77,12 +120,16 @@ class Job {
 
     RunReport& report = result_.report;
     report.after.figures.instructions = module().InstructionCount();
-    const bool measures = result_.has_figures || options_.gates.Any();
-    if (measures || !to_.bundle.empty()) {
-      HLOOM_ASSIGN_OR_RETURN(finished_,
-                             FinishedModule::AfterPasses(module(), options_.passes, run));
+    if (result_.has_figures || options_.gates.Any() || !to_.bundle.empty()) {
+      auto finished = FinishedModule::AfterPasses(module(), options_.passes, run);
+      if (finished.ok()) {
+        finished_ = *std::move(finished);
+      } else {
+        HLOOM_RETURN_IF_ERROR(WithoutFigures(finished.status()));
+      }
     }
-    if (measures) report.after = finished_->Measure();
+    HLOOM_RETURN_IF_ERROR(checks_.After(module(), finished_ ? &finished_->planned() : nullptr));
+    if (finished_) report.after = finished_->Measure();
     report.target = run.target == Target::kXla ? "xla" : "cuda";
     report.passes = std::move(run.passes);
     report.remarks = std::move(run.remarks);
@@ -98,13 +145,31 @@ class Job {
       result_.outputs.AddFile(to_.module, std::move(bytes));
     }
     if (!to_.folder.empty()) {
-      OutputFile& file = folder_.emplace_back(OutputFile{"optimized.hlo"});
+      OutputFile& file = folder_.emplace_back(OutputFile{ModuleFileName(options_.writing)});
       HLOOM_ASSIGN_OR_RETURN(file.contents, SerializeModule(written, file.path, options_.writing));
     }
     return absl::OkStatus();
   }
 
-  absl::Status MakeBundle() { return absl::OkStatus(); }
+  absl::Status MakeBundle() {
+    if (!finished_ || (to_.bundle.empty() && to_.folder.empty())) return absl::OkStatus();
+    const auto print = [this](std::string_view step, std::string_view text) {
+      PrintAfter(step, text);
+    };
+    absl::StatusOr<std::vector<BundleFile>> files =
+        EmitBundle(finished_->planned(),
+                   {.tf32 = options_.tf32, .print_after = options_.print_after, .print = print});
+    if (!files.ok()) {
+      if (!to_.bundle.empty() || !absl::IsFailedPrecondition(files.status())) return files.status();
+      log_(NoBundleWarning(result_.path, files.status()));
+      return absl::OkStatus();
+    }
+    result_.has_bundle = true;
+    for (BundleFile& file : *files) {
+      bundle_.push_back({std::move(file.path), std::move(file.contents)});
+    }
+    return to_.bundle.empty() ? absl::OkStatus() : result_.outputs.AddFolder(to_.bundle, bundle_);
+  }
 
   absl::Status MakePictures() {
     if (to_.picture.empty() && to_.page.empty() && to_.folder.empty()) return absl::OkStatus();
@@ -132,6 +197,7 @@ class Job {
   const OptimizeOptions& options_;
   const Destinations& to_;
   const Log& log_;
+  Checks checks_;
   std::optional<FinishedModule> finished_;
   std::vector<OutputFile> folder_;
   std::vector<OutputFile> bundle_;
@@ -144,6 +210,11 @@ absl::StatusOr<Optimized> Optimize(const Input& input, const OptimizeOptions& op
                                    const Destinations& destinations, const Log& log) {
   HLOOM_ASSIGN_OR_RETURN(LoadedModule loaded, input.load());
   return Job(std::move(loaded), options, destinations, log).Run();
+}
+
+absl::Status WriteOutputs(const Optimized& result, InputFiles spared) {
+  spared.Add(result.path);
+  return result.outputs.Write(spared);
 }
 
 }  // namespace hloom

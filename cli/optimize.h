@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/checks.h"
 #include "cli/gates.h"
 #include "cli/input.h"
 #include "cli/module_output.h"
@@ -29,15 +30,21 @@ struct OptimizeOptions {
   PassOptions passes;
   ModuleOutputOptions writing;
   PictureOptions picture;
+  CheckOptions checks;
   Gates gates;
   std::vector<std::string> print_after;
-  bool no_verify = false;
   bool canonical = false;
   bool tf32 = false;
   bool explain = false;
   bool time_passes = false;
-  bool wants_figures = false;  // Even if no output or gate needs them.
+  bool summary = false;  // Make the figures, however large the module is.
+  bool quiet = false;
+
+  bool RunsPasses() const { return !passes.passes || !passes.passes->empty(); }
 };
+
+// Figures can cost as much as the passes, so larger modules get them only on request.
+inline constexpr int64_t kMaxSummarizedInstructions = 50'000;
 
 struct Optimized {
   std::string path;
@@ -52,8 +59,10 @@ struct Optimized {
 // Takes whole lines that are meant for stderr.
 using Log = std::function<void(const std::string& lines)>;
 
-// Writes nothing: the caller does, with `outputs`.
+// Writes nothing: WriteOutputs() does.
 absl::StatusOr<Optimized> Optimize(const Input& input, const OptimizeOptions& options,
                                    const Destinations& destinations, const Log& log);
+// Spares the module's own file too, which may have been found in a folder.
+absl::Status WriteOutputs(const Optimized& result, InputFiles spared);
 
 }  // namespace hloom

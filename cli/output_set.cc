@@ -83,8 +83,11 @@ absl::Status OutputSet::AddFolder(const std::string& folder, std::vector<OutputF
   return absl::OkStatus();
 }
 
-absl::Status OutputSet::Write(const std::string& input) const {
-  HLOOM_RETURN_IF_ERROR(CheckInputIsSpared(input, files_));
+absl::Status OutputSet::Write(const InputFiles& inputs) const {
+  for (const OutputFile& file : files_) {
+    if (!inputs.Contains(file.path)) continue;
+    return BadInput(file.path, ": error: this is an input; name another file for the output");
+  }
   const DeferredSignals deferred;
   HLOOM_RETURN_IF_ERROR(WriteFiles(files_));
   for (const auto& [folder, relative_path] : stale_) {
@@ -93,7 +96,7 @@ absl::Status OutputSet::Write(const std::string& input) const {
       std::error_code missing;
       return fs::equivalent(path, other, missing);
     };
-    if (is_same(input) || std::ranges::any_of(files_, is_same, &OutputFile::path)) continue;
+    if (inputs.Contains(path) || std::ranges::any_of(files_, is_same, &OutputFile::path)) continue;
     unlink(path.c_str());
     // Only folders that are empty now go with it.
     for (fs::path inner = relative_path; !inner.empty();) {

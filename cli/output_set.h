@@ -19,8 +19,9 @@ class OutputSet {
   // does not will be removed, unless it has been edited since.
   absl::Status AddFolder(const std::string& folder, std::vector<OutputFile> files);
 
-  // All or nothing, as WriteFiles(). Refuses to replace the file `input`.
-  absl::Status Write(const std::string& input) const;
+  // All or nothing, as WriteFiles(). Refuses to replace an input.
+  absl::Status Write(const InputFiles& inputs) const;
+  const std::vector<OutputFile>& files() const { return files_; }
 
  private:
   struct StaleFile {

@@ -10,6 +10,7 @@
 #include "emit/report/json_report.h"
 #include "emit/report/text_report.h"
 #include "graph/check.h"
+#include "verifier/verifier.h"
 
 namespace hloom {
 namespace {
@@ -27,6 +28,7 @@ absl::Status RunStats(const StatsFlags& flags) {
   HLOOM_ASSIGN_OR_RETURN(const LoadedModule loaded, LoadOneModule(flags.path, flags.reading));
   Module& module = *loaded.module;
   HLOOM_RETURN_IF_ERROR(ApplySignatureOptions(module, flags.signature));
+  HLOOM_RETURN_IF_ERROR(RequireValid(module, flags.signature.copy_host_operands));
   HLOOM_ASSIGN_OR_RETURN(const auto finished, FinishedModule::AsWritten(module, flags.signature));
   const Measurement measurement = finished.Measure(flags.top);
   HLOOM_RETURN_IF_ERROR(WriteFiles(

@@ -48,6 +48,11 @@ class Matcher {
     return a_.fingerprints.OfOperation(a) == b_.fingerprints.OfOperation(b);
   }
 
+  bool OperandsLookAlike(const Instruction& a, const Instruction& b) const {
+    return std::ranges::equal(a.OperandList(), b.OperandList(),
+                              [this](const auto* x, const auto* y) { return LookAlike(*x, *y); });
+  }
+
   bool Match(const Instruction& a, const Instruction& b) {
     if (!AreFree(a, b)) return false;
     a_.partner[a] = &b;
@@ -116,7 +121,9 @@ class Matcher {
     for (; !unlike_.empty(); unlike_.pop_front()) {
       const auto [a, b] = unlike_.front();
       const bool is_likely = a->opcode() == b->opcode() || a->shape() == b->shape();
-      if (!MatchPastInsertion(*a, *b) && is_likely) Match(*a, *b);
+      // In a stack of equal layers, an insertion would also explain a mere change of operation.
+      const bool is_changed_in_place = is_likely && OperandsLookAlike(*a, *b);
+      if (is_changed_in_place || (!MatchPastInsertion(*a, *b) && is_likely)) Match(*a, *b);
       MatchOperands();
     }
   }
