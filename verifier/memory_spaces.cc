@@ -126,6 +126,7 @@ class LoweredChecker {
       default:
         break;
     }
+    if (PassesBuffersThrough(op)) return;
     if (ActsAsReshape(op)) return CheckView(op);
     if (op.Is(Opcode::kTranspose) && ReadsHost(op)) {
       findings_.Add(Rule::kHostCompute, op,

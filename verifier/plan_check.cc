@@ -52,9 +52,10 @@ class SymbolicMemory {
 
 class PlanChecker {
  public:
-  explicit PlanChecker(const PlannedModule& planned)
+  PlanChecker(const PlannedModule& planned, absl::FunctionRef<Slice(ValueId)> slice_of)
       : module_(planned.module),
         planned_(planned),
+        slice_of_(slice_of),
         dataflow_(planned.dataflow),
         arguments_(Shape::Tuple(module_.header.parameter_shapes)),
         findings_(module_, "memory planning"),
@@ -74,7 +75,7 @@ class PlanChecker {
  private:
   // Its extent is the value's own; the plan's may be that of a larger one that shares it.
   Slice SliceOf(ValueId id) const {
-    Slice slice = planned_.plan.SliceOf(id);
+    Slice slice = slice_of_(id);
     if (slice.kind != AllocationKind::kNone) slice.bytes = dataflow_[id].shape.bytes();
     return slice;
   }
@@ -112,7 +113,7 @@ class PlanChecker {
   void CheckSlice(ValueId id) {
     const Value& value = dataflow_[id];
     const Instruction& owner = *value.definition;
-    const Slice slice = planned_.plan.SliceOf(id);
+    const Slice slice = slice_of_(id);
     if (slice.kind == AllocationKind::kNone) {
       if (!HoldsData(value) || planned_.loops.IsHostScalar(id)) return;
       findings_.Add(Rule::kPlanBounds, owner, {owner, " has no memory"});
@@ -289,6 +290,7 @@ class PlanChecker {
 
   const Module& module_;
   const PlannedModule& planned_;
+  absl::FunctionRef<Slice(ValueId)> slice_of_;
   const Dataflow& dataflow_;
   const Shape arguments_;  // All parameters as one tuple.
   Findings findings_;
@@ -300,7 +302,12 @@ class PlanChecker {
 }  // namespace
 
 std::vector<Finding> CheckPlan(const PlannedModule& planned) {
-  return PlanChecker(planned).Check();
+  return CheckPlan(planned, [&](ValueId id) { return planned.plan.SliceOf(id); });
+}
+
+std::vector<Finding> CheckPlan(const PlannedModule& planned,
+                               absl::FunctionRef<Slice(ValueId)> slice_of) {
+  return PlanChecker(planned, slice_of).Check();
 }
 
 }  // namespace hloom

@@ -413,8 +413,12 @@ Term RandomBinary(Scope& scope, const Term& a, const Term& b) {
   if (program.OneIn(6))
     return scope.Move(program.Pick({"maximum", "minimum"}), a.extents(), {a, b});
   if (!IsFloat(a.type())) {
-    return scope.Move(program.Pick({"add", "add", "subtract", "multiply", "divide", "remainder",
-                                    "and", "xor", "shift-left", "shift-right-arithmetic"}),
+    if (program.OneIn(6)) {  // Not by zero: XLA makes 0 / 0 either 1 or -1.
+      const Term odd = scope.Move("or", a.extents(), {b, scope.Splat(a.shape, 1)});
+      return scope.Move(program.Pick({"divide", "remainder"}), a.extents(), {a, odd});
+    }
+    return scope.Move(program.Pick({"add", "add", "subtract", "multiply", "and", "xor",
+                                    "shift-left", "shift-right-arithmetic"}),
                       a.extents(), {a, b});
   }
   if (program.OneIn(3)) return scope.Compute("multiply", a.shape, {a, b}, a.bound * b.bound);

@@ -1,0 +1,18 @@
+// The data of data-driven tests.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hloom {
+
+struct CaseFile {
+  std::string name;
+  std::string text;
+};
+
+// The .hlo files in a folder below the project's root, by name. Throws if there are none.
+std::vector<CaseFile> CaseFilesIn(std::string_view folder);
+
+}  // namespace hloom
