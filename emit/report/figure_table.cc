@@ -6,14 +6,14 @@
 namespace hloom {
 namespace {
 
-bool SaysNothing(const FigureInfo& figure, const Figures& figures) {
+bool SaysNothing(const FigureInfo& figure, const ReportedFigures& figures) {
   const int64_t value = figure.Of(figures);
-  if (figure.member == &Figures::launches_per_run) return value == figures.launches;
-  if (figure.member == &Figures::transfers_per_run) return value == figures.transfers;
+  if (figure.member == &ReportedFigures::launches_per_run) return value == figures.launches;
+  if (figure.member == &ReportedFigures::transfers_per_run) return value == figures.transfers;
   // The memory chart shows it as the peak.
-  if (figure.member == &Figures::device_bytes_lower_bound) return true;
-  return value == 0 && figure.member != &Figures::device_bytes &&
-         figure.member != &Figures::launches;
+  if (figure.member == &ReportedFigures::device_bytes_lower_bound) return true;
+  return value == 0 && figure.member != &ReportedFigures::device_bytes &&
+         figure.member != &ReportedFigures::launches;
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ std::span<const FigureInfo> FigureTable() {
   constexpr bool kCost = true;
   constexpr bool kFact = false;
 #define HLOOM_FIGURE(key, label, unit, is_cost) \
-  FigureInfo { #key, label, &Figures::key, FigureInfo::unit, is_cost }
+  FigureInfo { #key, label, &ReportedFigures::key, FigureInfo::unit, is_cost }
   static constexpr std::array kTable = {
       HLOOM_FIGURE(device_bytes, "device memory", kBytes, kCost),
       HLOOM_FIGURE(argument_bytes, "  arguments", kBytes, kFact),
@@ -44,12 +44,14 @@ std::span<const FigureInfo> FigureTable() {
       HLOOM_FIGURE(alias_bytes, "  of those, aliased", kBytes, kFact),
       HLOOM_FIGURE(temp_bytes, "  temporaries", kBytes, kCost),
       HLOOM_FIGURE(device_bytes_lower_bound, "  live at the peak", kBytes, kCost),
+      HLOOM_FIGURE(device_bytes_above_lower_bound, "  lost in packing", kBytes, kCost),
       HLOOM_FIGURE(host_argument_bytes, "host arguments", kBytes, kFact),
       HLOOM_FIGURE(host_output_bytes, "host results", kBytes, kFact),
       HLOOM_FIGURE(host_alias_bytes, "  of those, aliased", kBytes, kFact),
       HLOOM_FIGURE(host_temp_bytes, "host temporaries", kBytes, kFact),
       HLOOM_FIGURE(launches, "launches", kCount, kCost),
       HLOOM_FIGURE(launches_per_run, "  per run", kCount, kCost),
+      HLOOM_FIGURE(device_traffic_bytes_per_run, "  bytes moved per run", kBytes, kCost),
       HLOOM_FIGURE(transfers, "transfers", kCount, kFact),
       HLOOM_FIGURE(transfers_per_run, "  per run", kCount, kFact),
       HLOOM_FIGURE(host_to_device_bytes_per_run, "  to the device per run", kBytes, kFact),
@@ -60,7 +62,8 @@ std::span<const FigureInfo> FigureTable() {
   return kTable;
 }
 
-std::vector<FigureInfo> FiguresWorthShowing(const Figures& first, const Figures& second) {
+std::vector<FigureInfo> FiguresWorthShowing(const ReportedFigures& first,
+                                            const ReportedFigures& second) {
   std::vector<FigureInfo> shown;
   for (const FigureInfo& figure : FigureTable()) {
     if (!SaysNothing(figure, first) || !SaysNothing(figure, second)) shown.push_back(figure);

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/analysis/figures.h"
+#include "emit/report/measurement.h"
 
 namespace hloom {
 
@@ -15,11 +15,11 @@ struct FigureInfo {
 
   std::string_view key;    // In JSON.
   std::string_view label;  // For people. Two leading spaces mark a detail of the row above.
-  int64_t Figures::*member;
+  int64_t ReportedFigures::*member;
   Unit unit;
   bool is_cost;  // Less is better, whatever else happens.
 
-  int64_t Of(const Figures& figures) const { return figures.*member; }
+  int64_t Of(const ReportedFigures& figures) const { return figures.*member; }
   std::string Text(int64_t value) const;                   // 1.5 GiB, or 12,345.
   std::string ChangeText(int64_t from, int64_t to) const;  // -35%, or empty for none.
 };
@@ -27,7 +27,8 @@ struct FigureInfo {
 // In the order in which they are shown.
 std::span<const FigureInfo> FigureTable();
 // Leaves out what is zero in both, and what only repeats another row.
-std::vector<FigureInfo> FiguresWorthShowing(const Figures& first, const Figures& second);
+std::vector<FigureInfo> FiguresWorthShowing(const ReportedFigures& first,
+                                            const ReportedFigures& second);
 
 std::string WithCommas(int64_t number);
 std::string Counted(int64_t count, std::string_view noun);  // 1 buffer, 1,200 buffers.

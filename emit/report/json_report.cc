@@ -22,11 +22,19 @@ Json ToJson(const MemoryUse& use) {
                        {"source", buffer.source},
                        {"reused_by", buffer.reused_by}});
   }
+  Json groups = Json::array();
+  for (const BufferGroup& group : use.groups) {
+    groups.push_back({{"role", group.role},
+                      {"source", group.source},
+                      {"bytes", group.bytes},
+                      {"buffer_count", group.buffer_count}});
+  }
   return {{"bytes", use.peak_bytes},
           {"instruction", use.peak_instruction},
           {"source", use.peak_source},
           {"buffer_count", use.buffers_at_peak},
-          {"largest_buffers", std::move(buffers)}};
+          {"largest_buffers", std::move(buffers)},
+          {"largest_groups", std::move(groups)}};
 }
 
 Json ToJson(const Measurement& measurement) {

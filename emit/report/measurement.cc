@@ -1,7 +1,9 @@
 #include "emit/report/measurement.h"
 
 #include <algorithm>
+#include <map>
 
+#include "emit/report/traffic.h"
 #include "graph/source.h"
 #include "graph/strings.h"
 
@@ -51,6 +53,21 @@ LiveBuffer Describe(const PlannedBuffer& buffer, const PlannedModule& planned) {
   return live;
 }
 
+std::vector<BufferGroup> GroupsOf(const std::vector<const PlannedBuffer*>& buffers,
+                                  const Dataflow& dataflow) {
+  std::map<std::pair<std::string, std::string>, size_t> places;
+  std::vector<BufferGroup> groups;
+  for (const PlannedBuffer* buffer : buffers) {
+    const auto [place, is_new] = places.try_emplace(
+        {RoleOf(*buffer, dataflow), UserLocation(*buffer->instruction)}, groups.size());
+    if (is_new) groups.push_back({place->first.first, place->first.second});
+    groups[place->second].bytes += buffer->slice.bytes;
+    ++groups[place->second].buffer_count;
+  }
+  std::ranges::stable_sort(groups, std::greater(), &BufferGroup::bytes);
+  return groups;
+}
+
 MemoryUse UseOf(const PlannedModule& planned, bool on_host, int64_t largest_buffers) {
   MemoryUse use;
   const std::vector<int64_t> live_bytes = planned.plan.LiveBytesByStep(on_host);
@@ -68,6 +85,8 @@ MemoryUse UseOf(const PlannedModule& planned, bool on_host, int64_t largest_buff
     if (buffer.on_host == on_host && buffer.slice.bytes > 0 && spans_peak) live.push_back(&buffer);
   }
   use.buffers_at_peak = std::ssize(live);
+  use.groups = GroupsOf(live, planned.dataflow);
+  use.groups.resize(std::min<size_t>(use.groups.size(), largest_buffers));
   std::ranges::stable_sort(live, std::greater(), [](const auto* b) { return b->slice.bytes; });
   live.resize(std::min<size_t>(live.size(), largest_buffers));
   for (const PlannedBuffer* buffer : live) use.largest.push_back(Describe(*buffer, planned));
@@ -87,7 +106,10 @@ bool IsUnfused(const Module& module) {
 }  // namespace
 
 Measurement Measure(const PlannedModule& planned, const Module& written, int64_t largest_buffers) {
-  return {.figures = FiguresOf(planned, written),
+  ReportedFigures figures{FiguresOf(planned, written)};
+  figures.device_bytes_above_lower_bound = figures.device_bytes - figures.device_bytes_lower_bound;
+  figures.device_traffic_bytes_per_run = DeviceTrafficPerRun(planned);
+  return {.figures = figures,
           .device = UseOf(planned, /*on_host=*/false, largest_buffers),
           .host = UseOf(planned, /*on_host=*/true, largest_buffers),
           .is_unfused = IsUnfused(written)};

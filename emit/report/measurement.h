@@ -9,6 +9,12 @@
 
 namespace hloom {
 
+// With those that no pass needs.
+struct ReportedFigures : Figures {
+  int64_t device_bytes_above_lower_bound = 0;
+  int64_t device_traffic_bytes_per_run = 0;
+};
+
 struct LiveBuffer {
   std::string instruction;  // The first to write it.
   std::string shape;        // Empty for scratch space.
@@ -17,6 +23,14 @@ struct LiveBuffer {
   std::string op_name;
   std::string source;
   std::vector<std::string> reused_by;  // The first few that write over it in place.
+};
+
+// The live buffers that have one role and come from one line of the user's program.
+struct BufferGroup {
+  std::string role;
+  std::string source;
+  int64_t bytes = 0;
+  int64_t buffer_count = 0;
 };
 
 // One memory space over one run, each loop once.
@@ -28,13 +42,14 @@ struct MemoryUse {
   std::string peak_source;
   int64_t buffers_at_peak = 0;
   std::vector<LiveBuffer> largest;  // Of those, largest first.
+  std::vector<BufferGroup> groups;  // Likewise.
 };
 
 inline constexpr int kTimelinePoints = 240;
 inline constexpr int kDefaultLargestBuffers = 10;
 
 struct Measurement {
-  Figures figures;
+  ReportedFigures figures;
   MemoryUse device;
   MemoryUse host;
   bool is_unfused = false;   // No pass has fused it, so a compiler would need less.

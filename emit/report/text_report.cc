@@ -38,6 +38,22 @@ std::string ChartText(const MemoryUse& use, Ink ink, TextStyle style) {
   return StrCat(text, absl::StrFormat("%14s%-*s%s\n", "", kColumns - 3, "start", "end"));
 }
 
+// It adds nothing to a list of buffers that is complete.
+std::string GroupsText(const MemoryUse& use, TextStyle style) {
+  if (use.buffers_at_peak == use.largest.size()) return "";
+  TextTable table("rrrll");
+  table.AddHeading({"size", "share", "buffers", "role", "source"});
+  for (const BufferGroup& group : use.groups) {
+    table.Add({{HumanBytes(group.bytes)},
+               {ShareText(group.bytes, use.peak_bytes)},
+               {WithCommas(group.buffer_count)},
+               {group.role},
+               {Shortened(group.source, 72)}});
+  }
+  return StrCat("\n", style.Paint(Ink::kBold, "The same peak, by role and source line"), "\n",
+                table.Text(style));
+}
+
 std::string MemoryText(std::string_view space, const MemoryUse& use, Ink ink, TextStyle style) {
   if (use.peak_bytes == 0) return "";
   const std::string source = use.peak_source.empty() ? "" : StrCat(" (", use.peak_source, ")");
@@ -46,10 +62,10 @@ std::string MemoryText(std::string_view space, const MemoryUse& use, Ink ink, Te
              Counted(use.buffers_at_peak, "buffer"), ", at ", use.peak_instruction, source);
   return StrCat("\n", style.Paint(Ink::kBold, StrCat(space, " memory over one run")), "\n",
                 ChartText(use, ink, style), "\n", style.Paint(Ink::kBold, Printable(peak)), "\n",
-                PeakBuffersText(use, use.largest.size(), style));
+                PeakBuffersText(use, use.largest.size(), style), GroupsText(use, style));
 }
 
-std::string ComparisonText(const Figures& first, const Figures& second,
+std::string ComparisonText(const ReportedFigures& first, const ReportedFigures& second,
                            const std::string& first_title, const std::string& second_title,
                            TextStyle style) {
   TextTable table("lrrr");

@@ -69,6 +69,56 @@ TEST(Measurement, NamesTheLargestBufferItsSourceAndWhatReusesIt) {
   EXPECT_THAT(StatsText("m", measurement, {.colour = true}), HasSubstr("\033["));
 }
 
+TEST(Measurement, CountsOnlyTheBytesThatALaunchTouches) {
+  const auto traffic = [](const std::string& text) {
+    const auto module = ModuleFrom("HloModule m, is_scheduled=true" + text);
+    return Measure(PlannedModule(*module), *module, 1).figures.device_traffic_bytes_per_run;
+  };
+  EXPECT_EQ(traffic(" ENTRY e { x = f32[100] parameter(0)  ROOT y = f32[100] add(x, x) }"), 800);
+  EXPECT_EQ(traffic(R"(
+    f { p = f32[100] parameter(0)  h = f16[100] convert(p)  ROOT s = f16[10] slice(h), slice={[0:10]} }
+    ENTRY e { x = f32[100] parameter(0)  ROOT y = f16[10] fusion(x), kind=kLoop, calls=f })"),
+            40 + 20);
+  EXPECT_EQ(traffic(R"(, input_output_alias={ {}: (0, {}) }
+    test {
+      s = (s32[], f32[100], f32[5]) parameter(0)
+      i = s32[] get-tuple-element(s), index=0
+      n = s32[] constant(7)
+      ROOT more = pred[] compare(i, n), direction=LT
+    }
+    body {
+      t = (s32[], f32[100], f32[5]) parameter(0)
+      j = s32[] get-tuple-element(t), index=0
+      all = f32[100] get-tuple-element(t), index=1
+      part = f32[5] get-tuple-element(t), index=2
+      stored = f32[100] dynamic-update-slice(all, part, j)
+      one = s32[] constant(1)
+      next = s32[] add(j, one)
+      ROOT r = (s32[], f32[100], f32[5]) tuple(next, stored, part)
+    }
+    ENTRY e {
+      x = f32[100] parameter(0)  u = f32[5] parameter(1)  zero = s32[] constant(0)
+      first = (s32[], f32[100], f32[5]) tuple(zero, x, u)
+      loop = (s32[], f32[100], f32[5]) while(first), condition=test, body=body
+      ROOT y = f32[100] get-tuple-element(loop), index=1
+    })"),
+            7 * (20 + 20));
+}
+
+TEST(Measurement, SumsThePeakBySourceLine) {
+  const auto module = ModuleFrom(R"(HloModule m, is_scheduled=true
+    ENTRY e {
+      x = f32[64] parameter(0)
+      a = f32[64] abs(x), metadata={source_file="f.py" source_line=3}
+      b = f32[64] tanh(x), metadata={source_file="f.py" source_line=3}
+      ROOT both = (f32[64], f32[64]) tuple(a, b)
+    })");
+  const Measurement measurement = Measure(PlannedModule(*module), *module, 1);
+  ASSERT_EQ(measurement.device.groups.size(), 1);
+  EXPECT_THAT(measurement.device.groups[0], testing::FieldsAre("result", "f.py:3", 512, 2));
+  EXPECT_EQ(measurement.figures.device_bytes_above_lower_bound, 0);
+}
+
 TEST(Reports, KeepTheModulesTextAsText) {
   const std::string text = "</td><script>\"\033\xff";
   RunReport run{.module = text, .target = "cuda", .remarks = {{"alias", false, text, text, text}}};

@@ -1,0 +1,103 @@
+#include "emit/report/traffic.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/analysis/execution.h"
+
+namespace hloom {
+namespace {
+
+// Sums are doubles, since loops can multiply them past 64 bits. A share is a part of an array's
+// elements, from 0 to 1.
+
+double Elements(Shape shape) {
+  return shape.IsArray() ? static_cast<double>(std::max<int64_t>(shape.element_count(), 1)) : 1;
+}
+
+// Of the array that an update or a scatter changes.
+double ShareUpdated(const Instruction& update) {
+  const int updates = update.Is(Opcode::kScatter) ? update.operand_count() - 1 : 1;
+  return std::min(1.0,
+                  Elements(update.operand(updates).shape()) / Elements(update.operand(0).shape()));
+}
+
+// Of an operand, if `share` of the user's result is needed.
+double ShareRead(const Instruction& user, int operand_number, double share, bool is_in_place) {
+  if (is_in_place) {
+    const bool is_scatter = user.Is(Opcode::kScatter);
+    if (operand_number >= (is_scatter ? user.operand_count() / 2 : 1)) return 1;
+    return is_scatter ? ShareUpdated(user) : 0;
+  }
+  if (!user.HasTrait(kElementwise | kMovesData) || !user.shape().IsArray()) return 1;
+  return std::min(1.0,
+                  share * Elements(user.shape()) / Elements(user.operand(operand_number).shape()));
+}
+
+std::vector<double> SharesReadByFusion(const Instruction& fusion,
+                                       const std::vector<const Instruction*>& updates) {
+  const Computation& body = fusion.callee();
+  InstructionMap<double> needed(body);
+  InstructionMap<bool> is_in_place(body);
+  for (const Instruction* update : updates) is_in_place[*update] = true;
+  needed[body.root()] = 1;
+  for (const Instruction& user : body.reversed()) {
+    for (int i = 0; i < user.operand_count(); ++i) {
+      double& share = needed[user.operand(i)];
+      share = std::min(1.0, share + ShareRead(user, i, needed[user], is_in_place[user]));
+    }
+  }
+  std::vector<double> shares;
+  for (const Instruction* parameter : body.parameters()) shares.push_back(needed[*parameter]);
+  return shares;
+}
+
+double BytesOf(const Instruction& launch, const Loops& loops) {
+  double bytes = 0;
+  std::vector<const Instruction*> updates;
+  const std::vector<KernelOutput> outputs = OutputsOf(launch);
+  for (int leaf = 0; leaf < outputs.size(); ++leaf) {
+    const Instruction* update = InPlaceHero(launch, outputs[leaf]);
+    if (update != nullptr) updates.push_back(update);
+    bytes += static_cast<double>(launch.shape().leaf(leaf).bytes()) *
+             (update != nullptr ? ShareUpdated(*update) : 1);
+  }
+  const bool is_fusion = launch.Is(Opcode::kFusion);
+  const std::vector<double> fused =
+      is_fusion ? SharesReadByFusion(launch, updates) : std::vector<double>();
+  absl::flat_hash_map<const Instruction*, double> counted;
+  for (int i = 0; i < launch.operand_count(); ++i) {
+    const Instruction& operand = launch.operand(i);
+    if (loops.IsHostScalar(operand)) continue;  // Passed by value.
+    const double share = std::min(is_fusion ? fused[i] : ShareRead(launch, i, 1, !updates.empty()),
+                                  1 - counted[&operand]);
+    counted[&operand] += share;
+    bytes += share * static_cast<double>(operand.shape().bytes());
+  }
+  return bytes;
+}
+
+}  // namespace
+
+int64_t DeviceTrafficPerRun(const PlannedModule& planned) {
+  const CallGraph& calls = planned.dataflow.calls();
+  ComputationMap<double> runs(planned.module);
+  double total = 0;
+  for (auto at = calls.sequential().rbegin(); at != calls.sequential().rend(); ++at) {
+    const Computation& computation = **at;
+    const Instruction* caller = calls.CallerOf(computation);
+    runs[computation] = caller == nullptr ? 1 : runs[caller->parent()];
+    if (caller != nullptr && caller->Is(Opcode::kWhile)) {
+      const std::optional<int64_t> trips = planned.loops.TripCount(*caller);
+      const bool tests_once_more = &computation == &caller->while_condition();
+      if (trips) runs[computation] *= static_cast<double>(*trips) + tests_once_more;
+    }
+    for (const Instruction& instruction : computation.instructions()) {
+      if (ExecutionOf(instruction, planned.loops).launches == 0) continue;
+      total += runs[computation] * BytesOf(instruction, planned.loops);
+    }
+  }
+  return total < 0x1p63 ? std::llround(total) : INT64_MAX;
+}
+
+}  // namespace hloom
