@@ -3,11 +3,17 @@ hloom_library(hloom_graph
   LINKS absl::flat_hash_map absl::flat_hash_set absl::node_hash_set absl::inlined_vector
         absl::statusor absl::str_format absl::strings)
 
-# Loading protobuf as a shared library takes longer than reading most modules does.
-find_library(HLOOM_STATIC_PROTOBUF libprotobuf.a)
-if(HLOOM_STATIC_PROTOBUF)
-  set(Protobuf_USE_STATIC_LIBS ON)
+# Loading protobuf and abseil as shared libraries takes longer than reading most modules does.
+# Debian and Ubuntu have archives of both, beside abseil's cmake folder.
+set(has_archives OFF)
+if(EXISTS ${absl_DIR}/../../libabsl_base.a AND EXISTS ${absl_DIR}/../../libprotobuf.a)
+  set(has_archives ON)
 endif()
+option(HLOOM_STATIC "Link protobuf, abseil and the C++ library statically" ${has_archives})
+
+# From version 22 on, only protobuf's own package file knows what it links; Debian 12 has none.
+set(CMAKE_FIND_PACKAGE_PREFER_CONFIG ON)
+set(Protobuf_USE_STATIC_LIBS ${HLOOM_STATIC})
 find_package(Protobuf REQUIRED)
 find_package(ZLIB REQUIRED)
 
@@ -28,3 +34,7 @@ hloom_library(hloom_proto FOLDERS proto LINKS hloom_graph hloom_wire)
 set_target_properties(hloom_proto PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 hloom_library(hloom_input FOLDERS input LINKS hloom_proto)
+
+# The reader and printer are many small functions, which gain from more inlining.
+file(GLOB text_sources text/*.cc)
+set_source_files_properties(${text_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

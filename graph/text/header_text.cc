@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "graph/text/buffered_text.h"
 #include "graph/text/shape_reader.h"
 
 namespace hloom {
@@ -52,13 +53,12 @@ Row ReadRow(Scanner& scanner, const std::array<Column<Row>, kCount>& columns) {
 }
 
 template <typename Row, size_t kCount>
-std::string RowText(const Row& row, const std::array<Column<Row>, kCount>& columns) {
-  std::string text;
+void AppendRow(BufferedText& out, const Row& row, const std::array<Column<Row>, kCount>& columns) {
   for (const Column<Row>& column : columns) {
-    StrAppend(text, text.empty() ? "{" : " ", column.name, "=",
-              row.*column.member + column.printed_excess);
+    out.Append(&column == columns.data() ? "{" : " ", column.name, "=",
+               row.*column.member + column.printed_excess);
   }
-  return text + "}";
+  out.Append("}");
 }
 
 template <typename Row, typename Read>
@@ -73,11 +73,15 @@ void ReadTable(Scanner& scanner, std::string_view title, std::vector<Row>& rows,
   }
 }
 
-template <typename Row, typename Text>
-void AppendTable(std::string& out, std::string_view title, const std::vector<Row>& rows,
-                 Text text) {
-  StrAppend(out, "\n", title, "\n");
-  for (size_t i = 0; i < rows.size(); ++i) StrAppend(out, i + 1, " ", text(rows[i]), "\n");
+template <typename Row, typename Append>
+void AppendTable(BufferedText& out, std::string_view title, const std::vector<Row>& rows,
+                 Append append) {
+  out.Append("\n", title, "\n");
+  for (size_t i = 0; i < rows.size(); ++i) {
+    out.Append(i + 1, " ");
+    append(rows[i]);
+    out.Append("\n");
+  }
 }
 
 // Leaves the closing parenthesis.
@@ -200,12 +204,15 @@ void AppendHeader(std::string& out, const ModuleHeader& header) {
       tables.frames.empty()) {
     return;
   }
-  AppendTable(out, "FileNames", tables.file_names, Quoted);
-  AppendTable(out, "FunctionNames", tables.function_names, Quoted);
-  AppendTable(out, "FileLocations", tables.locations,
-              [](const Location& row) { return RowText(row, kLocationColumns); });
-  AppendTable(out, "StackFrames", tables.frames,
-              [](const Frame& row) { return RowText(row, kFrameColumns); });
+  BufferedText text(out);
+  const auto append_name = [&](const std::string& name) { text.Append(Quoted(name)); };
+  AppendTable(text, "FileNames", tables.file_names, append_name);
+  AppendTable(text, "FunctionNames", tables.function_names, append_name);
+  AppendTable(text, "FileLocations", tables.locations,
+              [&](const Location& row) { AppendRow(text, row, kLocationColumns); });
+  AppendTable(text, "StackFrames", tables.frames,
+              [&](const Frame& row) { AppendRow(text, row, kFrameColumns); });
+  text.Flushed();
 }
 
 }  // namespace hloom

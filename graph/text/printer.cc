@@ -3,6 +3,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "graph/text/async_sugar.h"
 #include "graph/text/attribute_text.h"
+#include "graph/text/buffered_text.h"
 #include "graph/text/header_text.h"
 #include "graph/text/literal_text.h"
 
@@ -11,7 +12,7 @@ namespace {
 
 class Printer {
  public:
-  Printer(std::string& out, bool with_metadata) : out_(out), with_metadata_(with_metadata) {}
+  Printer(BufferedText& out, bool with_metadata) : out_(out), with_metadata_(with_metadata) {}
 
   void Print(const Computation& computation) {
     Append(computation.IsEntry() ? "\nENTRY %" : "\n%", computation.name(), " (");
@@ -23,13 +24,13 @@ class Printer {
     for (const Instruction& instruction : computation.instructions()) {
       Append(&instruction == &computation.root() ? "  ROOT " : "  ");
       Print(instruction);
-      out_ += '\n';
+      Append("\n");
     }
-    out_ += '}';
+    Append("}");
     if (const std::string_view thread = computation.spelling.execution_thread; !thread.empty()) {
       Append(", execution_thread=", Quoted(thread));
     }
-    out_ += '\n';
+    Append("\n");
   }
 
   void Print(const Instruction& instruction) {
@@ -60,8 +61,8 @@ class Printer {
 
  private:
   template <typename... Pieces>
-  void Append(const Pieces&... pieces) {
-    (out_.append(std::string_view(pieces)), ...);
+  [[gnu::always_inline]] void Append(const Pieces&... pieces) {
+    out_.Append(pieces...);
   }
 
   void AppendIfPresent(std::string_view label, std::string_view value) {
@@ -70,22 +71,21 @@ class Printer {
 
   template <typename Named>
   void PrintNames(std::span<Named* const> items) {
-    out_ += '{';
+    Append("{");
     for (size_t i = 0; i < items.size(); ++i) Append(i > 0 ? ", %" : "%", items[i]->name());
-    out_ += '}';
+    Append("}");
   }
 
   void PrintArguments(const Instruction& instruction) {
-    out_ += '(';
-    if (instruction.Is(Opcode::kParameter)) StrAppend(out_, instruction.parameter_number());
-    if (instruction.Is(Opcode::kConstant)) AppendLiteral(out_, instruction.literal());
+    Append("(");
+    if (instruction.Is(Opcode::kParameter)) Append(instruction.parameter_number());
+    if (instruction.Is(Opcode::kConstant)) AppendLiteral(out_.Flushed(), instruction.literal());
     for (int i = 0; i < instruction.operand_count(); ++i) {
       if (i > 0) Append(", ");
-      if (i > 0 && i % 5 == 0) StrAppend(out_, "/*index=", i, "*/");
-      out_ += '%';
-      Append(instruction.operand(i).name());
+      if (i > 0 && i % 5 == 0) Append("/*index=", i, "*/");
+      Append("%", instruction.operand(i).name());
     }
-    out_ += ')';
+    Append(")");
   }
 
   void PrintAttributes(Attributes attributes, std::span<Computation* const> callees) {
@@ -93,9 +93,9 @@ class Printer {
     if (!callees.empty()) return FormatAttributes(attributes, callees);
     const auto [known, is_new] = formatted_.try_emplace(attributes);
     if (!is_new) return Append(known->second);
-    const size_t start = out_.size();
+    const size_t start = out_.Flushed().size();
     FormatAttributes(attributes, callees);
-    known->second = out_.substr(start);
+    known->second = out_.Flushed().substr(start);
   }
 
   void FormatAttributes(Attributes attributes, std::span<Computation* const> callees) {
@@ -104,7 +104,7 @@ class Printer {
       if (info.text.empty()) continue;
       Append(", ", info.text, "=");
       if (!NamesCallees(id)) {
-        AppendAttributeValue(out_, info.kind, value);
+        AppendAttributeValue(out_.Flushed(), info.kind, value);
         continue;
       }
       const size_t count = std::get<int64_t>(value);
@@ -117,7 +117,7 @@ class Printer {
     }
   }
 
-  std::string& out_;
+  BufferedText& out_;
   bool with_metadata_;
   absl::flat_hash_map<Attributes, std::string> formatted_;
 };
@@ -128,16 +128,20 @@ std::string PrintModule(const Module& module) {
   std::string out;
   out.reserve(module.source_text().size() * 5 / 4 + module.InstructionCount() * 32);
   AppendHeader(out, module.header);
-  Printer printer(out, /*with_metadata=*/true);
+  BufferedText text(out);
+  Printer printer(text, /*with_metadata=*/true);
   for (const Computation* computation : module.CalleesFirst()) {
     if (!IsSugared(*computation)) printer.Print(*computation);
   }
+  text.Flushed();
   return out;
 }
 
 std::string PrintInstruction(const Instruction& instruction) {
   std::string out;
-  Printer(out, /*with_metadata=*/false).Print(instruction);
+  BufferedText text(out);
+  Printer(text, /*with_metadata=*/false).Print(instruction);
+  text.Flushed();
   return out;
 }
 

@@ -12,6 +12,7 @@
 #include "graph/text/implied_shape.h"
 #include "graph/text/literal_text.h"
 #include "graph/text/shape_reader.h"
+#include "graph/text/text_map.h"
 
 namespace hloom {
 namespace {
@@ -41,6 +42,12 @@ bool HasUsualSyntax(AttributeId id, Opcode operation) {
          (id != AttributeId::kSliceSizes || (InfoOf(operation).traits & kCollective) == 0);
 }
 
+template <typename Value>
+Value Remembered(TextMap<Value>& known, std::string_view word, Value (*read)(std::string_view)) {
+  const auto found = known.find(word);
+  return (found != known.end() ? found : known.emplace(word, read(word)).first)->second;
+}
+
 // What is known of the module so far.
 struct ModuleScope {
   struct Defined {
@@ -59,15 +66,17 @@ struct ModuleScope {
   Module& module;
   Scanner scanner;
   ShapeReader shapes;
-  absl::flat_hash_map<std::string, Attributes> attributes_by_spelling;
-  absl::flat_hash_map<std::string_view, Defined> computations;
+  TextMap<OpcodeSpelling> opcodes;
+  TextMap<std::optional<AttributeId>> attribute_ids;
+  TextMap<Attributes> attributes_by_spelling;
+  TextMap<Defined> computations;
   absl::flat_hash_map<std::string, int> unnamed_counts;
 };
 
 // Likewise of one computation.
 struct ComputationScope {
   Computation& computation;
-  absl::flat_hash_map<std::string_view, Instruction*> instructions;
+  TextMap<Instruction*>& instructions;
   int call_depth = 0;
 };
 
@@ -84,7 +93,8 @@ class InstructionReader {
 
   // Reads from the opening brace to the closing one. `offset` is the computation's.
   ModuleScope::Defined ReadBody(std::string_view name, size_t offset) {
-    ComputationScope local{module_.AddComputation(name)};
+    names_.clear();
+    ComputationScope local{module_.AddComputation(name), names_};
     Computation& computation = local.computation;
     local_ = &local;
     scanner_.Expect('{');
@@ -131,7 +141,7 @@ class InstructionReader {
   Instruction& ReadOperation(std::string_view name, size_t offset, Shape shape) {
     const size_t opcode_offset = scanner_.Offset();
     const std::string_view opcode_text = scanner_.Name(shape ? "an opcode" : "a shape");
-    const auto [opcode, wrapped] = ReadOpcode(opcode_text);
+    const auto [opcode, wrapped] = Remembered(scope_.opcodes, opcode_text, ReadOpcode);
     InstructionSpec spec{.opcode = opcode,
                          .shape = shape,
                          .name = name.empty() ? scope_.NameFor(StrCat(opcode_text, ".anon")) : name,
@@ -265,8 +275,11 @@ class InstructionReader {
       scanner_.List('{', '}', [&] { list_.control_predecessors.push_back(&ReadOperand()); });
       return;
     }
-    AttributeList::Written written{name, AttributeNamed(name), scanner_.Offset()};
-    StrAppend(list_.spelling, ",", name, "=");
+    AttributeList::Written written{name, Remembered(scope_.attribute_ids, name, AttributeNamed),
+                                   scanner_.Offset()};
+    list_.spelling += ',';
+    list_.spelling += name;
+    list_.spelling += '=';
     if (written.id && NamesCallees(*written.id)) {
       written.first_callee = list_.callees.size();
       InfoOf(*written.id).kind == AttributeKind::kCallee
@@ -291,7 +304,8 @@ class InstructionReader {
   void ReadAttributes(InstructionSpec& spec, std::string_view opcode_text, Opcode operation) {
     const bool is_known_opcode = operation != Opcode::kUnknown;
     list_.written.clear();
-    list_.spelling = is_known_opcode ? "" : opcode_text;
+    list_.spelling.clear();
+    if (!is_known_opcode) list_.spelling = opcode_text;
     list_.callees.clear();
     list_.call_depth = 0;
     list_.control_predecessors.clear();
@@ -307,7 +321,7 @@ class InstructionReader {
       if (!is_known_opcode) {
         attributes = attributes.With(attr::kUnknownOpcode, std::string(opcode_text));
       }
-      known = scope_.attributes_by_spelling.emplace(list_.spelling, attributes).first;
+      known = scope_.attributes_by_spelling.emplace(module_.Keep(list_.spelling), attributes).first;
     }
     spec.attributes = known->second;
     if (list_.callees.size() > 1) PutCalleesInTableOrder();
@@ -380,6 +394,7 @@ class InstructionReader {
   Scanner& scanner_;
   int nesting_;
   ComputationScope* local_ = nullptr;
+  TextMap<Instruction*> names_;
   std::vector<Instruction*> operands_;
   AttributeList list_;
 };

@@ -1,6 +1,7 @@
 #include "graph/text/scanner.h"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cstring>
 #include <utility>
@@ -8,6 +9,35 @@
 #include "absl/strings/escaping.h"
 
 namespace hloom {
+namespace {
+
+// Compared all at once; a comparison gives all ones in each byte for which it holds.
+using Bytes = uint8_t __attribute__((vector_size(16)));
+
+auto EndsName(Bytes c) {
+  return ~(((c | 32) - 'a' < 26) | (c - '0' < 10) | (c == '-') | (c == '.') | (c == '_'));
+}
+
+// Brackets, quotes and the slash of a comment. Square brackets are 32 below the braces.
+auto IsStructural(Bytes c) {
+  return ((c | 1) == ')') | ((c | 32) == '{') | ((c | 32) == '}') | (c == '"') | (c == '/');
+}
+
+// The first byte for which `kStops` holds, or `end`.
+template <auto kStops>
+[[gnu::always_inline]] inline const char* FindFirst(const char* at, const char* end) {
+  for (; end - at >= sizeof(Bytes); at += sizeof(Bytes)) {
+    Bytes bytes;
+    std::memcpy(&bytes, at, sizeof bytes);
+    const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(kStops(bytes));
+    if ((low | high) == 0) continue;
+    return at + (low != 0 ? std::countr_zero(low) : 64 + std::countr_zero(high)) / 8;
+  }
+  while (at < end && kStops(Bytes{static_cast<uint8_t>(*at)})[0] == 0) ++at;
+  return at;
+}
+
+}  // namespace
 
 constinit const std::array<uint8_t, 256> Scanner::kClasses = [] {
   std::array<uint8_t, 256> classes{};
@@ -17,7 +47,6 @@ constinit const std::array<uint8_t, 256> Scanner::kClasses = [] {
   mark("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_", kNameStart | kNamePart);
   mark("0123456789.-", kNamePart);
   mark(" \t\r\n/", kBlankStart);
-  mark("(){}[]\"/", kStructural);
   return classes;
 }();
 
@@ -60,17 +89,6 @@ void Scanner::SkipString() {
   }
 }
 
-bool Scanner::Take(std::string_view symbols) {
-  Peek();
-  if (!Rest().starts_with(symbols)) return false;
-  at_ += symbols.size();
-  return true;
-}
-
-bool Scanner::TakeKeyword(std::string_view keyword) {
-  return Peek() == keyword[0] && !IsNamePart(Raw(keyword.size())) && Take(keyword);
-}
-
 void Scanner::Expect(std::string_view symbols) {
   if (!Take(symbols)) FailExpected(StrCat("'", symbols, "'"));
 }
@@ -79,15 +97,15 @@ std::string_view Scanner::Name(std::string_view what) {
   const size_t sigil = Peek() == '%' ? 1 : 0;
   if (!IsNameStart(Raw(sigil))) FailExpected(what);
   const char* start = at_ + sigil;
-  const char* stop = start + 1;
-  while (stop < end_ && IsNamePart(*stop)) ++stop;
-  at_ = stop;
-  return {start, stop};
+  at_ = FindFirst<EndsName>(start + 1, end_);
+  return {start, at_};
 }
 
 std::string_view Scanner::Word() {
   const size_t start = Offset();
-  while (IsNamePart(Raw()) || Raw() == '+') ++at_;
+  do {
+    at_ = FindFirst<EndsName>(at_ + (Raw() == '+'), end_);
+  } while (Raw() == '+');
   return Since(start);
 }
 
@@ -134,13 +152,11 @@ std::string Scanner::String() {
 
 std::string_view Scanner::Group() {
   const size_t start = Offset();
-  if (std::string_view("({[\"").find(Raw()) == std::string_view::npos) FailExpected("'{'");
+  if (Raw() != '{' && Raw() != '(' && Raw() != '[' && Raw() != '"') FailExpected('{');
   // Mismatched kinds of bracket are left to whoever reads the text.
   int64_t depth = 0;
   do {
-    const char* next = at_;
-    while (next < end_ && (kClasses[static_cast<uint8_t>(*next)] & kStructural) == 0) ++next;
-    at_ = next;
+    at_ = FindFirst<IsStructural>(at_, end_);
     if (at_ == end_) FailAt(start, "this bracket is never closed");
     if (*at_ == '"') {
       SkipString();
@@ -178,6 +194,12 @@ void Scanner::FailExpected(std::string_view what) {
   while (length < 32 && IsNamePart(Raw(length)) && (IsNamePart(Raw()) || Raw() == '%')) ++length;
   FailAt(Offset(), "expected ", what, ", found '", absl::CEscape(ToAbsl(Rest().substr(0, length))),
          "'");
+}
+
+void Scanner::FailExpected(char symbol) { FailExpected(StrCat("'", std::string(1, symbol), "'")); }
+
+void Scanner::FailInList(char close) {
+  FailExpected(StrCat("',' or '", std::string(1, close), "'"));
 }
 
 std::string Quoted(std::string_view text) {

@@ -52,11 +52,18 @@ class Scanner {
     ++at_;
     return true;
   }
-  bool Take(std::string_view symbols);
+  bool Take(std::string_view symbols) {
+    Peek();
+    if (!Rest().starts_with(symbols)) return false;
+    at_ += symbols.size();
+    return true;
+  }
   // Unless more of a name follows.
-  bool TakeKeyword(std::string_view keyword);
+  bool TakeKeyword(std::string_view keyword) {
+    return Peek() == keyword[0] && !IsNamePart(Raw(keyword.size())) && Take(keyword);
+  }
   void Expect(char c) {
-    if (!Take(c)) FailExpected(StrCat("'", std::string(1, c), "'"));
+    if (!Take(c)) FailExpected(c);
   }
   void Expect(std::string_view symbols);
 
@@ -82,7 +89,7 @@ class Scanner {
     do {
       item();
     } while (Take(','));
-    if (!Take(close)) FailExpected(StrCat("',' or '", std::string(1, close), "'"));
+    if (!Take(close)) FailInList(close);
   }
 
   template <typename... Pieces>
@@ -92,9 +99,11 @@ class Scanner {
   [[noreturn]] void FailExpected(std::string_view what);
 
  private:
-  enum : uint8_t { kNameStart = 1, kNamePart = 2, kBlankStart = 4, kStructural = 8 };
+  enum : uint8_t { kNameStart = 1, kNamePart = 2, kBlankStart = 4 };
   static const std::array<uint8_t, 256> kClasses;
 
+  [[noreturn]] void FailExpected(char symbol);
+  [[noreturn]] void FailInList(char close);
   void SkipBlank();
   bool SkipComment();
   void SkipString();

@@ -90,7 +90,11 @@ ArraySpec ReadArray(Scanner& scanner) {
 
 // The usual spelling of the shape at the cursor, found without parsing it; else empty.
 std::string_view CommonSpelling(Scanner& scanner) {
-  if (scanner.Peek() == '(') return Scanner(scanner).Group();
+  if (scanner.Peek() == '(') {
+    // Most tuples end at the first closing parenthesis.
+    const std::string_view flat = scanner.Rest().substr(0, scanner.Rest().find(')') + 1);
+    return flat.find('(', 1) == std::string_view::npos ? flat : Scanner(scanner).Group();
+  }
   const std::string_view rest = scanner.Rest().substr(0, 256);
   size_t last = rest.find(']');
   if (last == std::string_view::npos || last + 2 >= rest.size()) return {};

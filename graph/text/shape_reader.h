@@ -3,9 +3,9 @@
 
 #include <string_view>
 
-#include "absl/container/flat_hash_map.h"
 #include "graph/shape.h"
 #include "graph/text/scanner.h"
+#include "graph/text/text_map.h"
 
 namespace hloom {
 
@@ -19,7 +19,7 @@ class ShapeReader {
  private:
   Shape Parse(Scanner& scanner, int depth);
 
-  absl::flat_hash_map<std::string_view, Shape> by_spelling_;
+  TextMap<Shape> by_spelling_;
 };
 
 absl::StatusOr<Shape> ParseShape(std::string_view text);
