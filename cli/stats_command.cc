@@ -45,7 +45,7 @@ void AddStatsCommand(Command& root) {
   const auto flags = std::make_shared<StatsFlags>();
   command.Positional("INPUT", flags->path, "A file, a dump folder, or - for standard input");
   command.Flag("--json", flags->json, "Print one JSON object of figures");
-  command.Number("--top", 1, flags->top, "How many of the buffers at the peak (default: 10)");
+  command.Number("--top", 1, flags->top, "How many buffers and launches to list (default: 10)");
   AddInputFlags(command, flags->reading);
   command.Section("Arguments and results");
   AddSignatureFlags(command, flags->signature);

@@ -1,83 +1,27 @@
 #include "emit/dot/captions.h"
 
 #include <algorithm>
-#include <map>
 
 #include "absl/strings/str_join.h"
 #include "emit/report/figure_table.h"
-#include "graph/analysis/dataflow.h"
-#include "graph/custom_calls.h"
+#include "emit/report/op_tally.h"
 #include "graph/source.h"
 #include "graph/strings.h"
 
 namespace hloom {
 namespace {
 
-std::string_view OperationName(const Instruction& instruction) {
-  if (instruction.Is(Opcode::kCustomCall)) return instruction.Get(attr::kCustomCallTarget);
-  return instruction.opcode_text();
-}
-
-// Counts operations, those in fusions too, and names the few that say most.
-class Tally {
- public:
-  void Add(const Instruction& instruction) {
-    if (instruction.Is(Opcode::kFusion)) {
-      for (const Instruction& inner : instruction.callee().instructions()) Add(inner);
-    } else if (const int rank = RankOf(instruction); rank > 0) {
-      auto& [known_rank, count] = counts_[OperationName(instruction)];
-      known_rank = rank;
-      ++count;
-    }
-  }
-
-  std::string Text() const {
-    constexpr size_t kWidth = 36;
-    std::vector<std::pair<std::string_view, std::pair<int, int64_t>>> sorted(counts_.begin(),
-                                                                             counts_.end());
-    std::ranges::stable_sort(sorted, std::greater(), [](const auto& row) { return row.second; });
-    std::string text;
-    for (const auto& [name, rank_and_count] : sorted) {
-      const int64_t count = rank_and_count.second;
-      const std::string item = StrCat(name, count > 1 ? " ×" + WithCommas(count) : "");
-      if (!text.empty() && text.size() + item.size() > kWidth) return text + ", …";
-      StrAppend(text, text.empty() ? "" : ", ", item);
-    }
-    return text;
-  }
-
- private:
-  static int RankOf(const Instruction& instruction) {
-    switch (instruction.opcode()) {
-      case Opcode::kParameter:
-      case Opcode::kTuple:
-      case Opcode::kGetTupleElement:
-      case Opcode::kBitcast:
-        return 0;
-      case Opcode::kConstant:
-      case Opcode::kBroadcast:
-      case Opcode::kReshape:
-      case Opcode::kConvert:
-        return 1;
-      case Opcode::kDot:
-      case Opcode::kConvolution:
-        return 5;
-      case Opcode::kCustomCall:
-        return PassesBuffersThrough(instruction) ||
-                       PlacementRequestOf(instruction) != PlacementRequest::kNone
-                   ? 0
-                   : 4;
-      default:
-        return instruction.HasTrait(kElementwise) ? 2 : instruction.HasTrait(kMovesData) ? 3 : 4;
-    }
-  }
-
-  std::map<std::string_view, std::pair<int, int64_t>> counts_;  // Rank and count.
-};
-
 std::string ShapeLine(Shape shape) {
   if (shape.leaf_count() <= 2) return std::string(shape.plain_text());
   return StrCat(Counted(shape.leaf_count(), "array"), ", ", HumanBytes(shape.bytes()));
+}
+
+// Arguments and results go by the first; others by a transfer, else by the largest result.
+const FlowStep& MostTelling(std::span<const FlowStep* const> steps) {
+  return **std::ranges::max_element(steps, {}, [](const FlowStep* step) {
+    const bool is_signature = step->kind == FlowStep::kArgument || step->kind == FlowStep::kResult;
+    return std::pair(step->kind == FlowStep::kTransfer, is_signature ? 0 : step->shape.bytes());
+  });
 }
 
 }  // namespace
@@ -85,7 +29,7 @@ std::string ShapeLine(Shape shape) {
 Caption StepCaption(const FlowStep& step) {
   Caption caption{step.name};
   if (step.kind == FlowStep::kFusion) {
-    Tally tally;
+    OpTally tally;
     tally.Add(*step.instruction);
     caption.lines.push_back(tally.Text());
   } else if (step.kind == FlowStep::kTransfer) {
@@ -109,7 +53,7 @@ Caption StepCaption(const FlowStep& step) {
 }
 
 Caption FoldCaption(std::string title, std::span<const FlowStep* const> steps) {
-  Caption caption{title.empty() ? steps.front()->name + " …" : std::move(title)};
+  Caption caption{title.empty() ? MostTelling(steps).name + " …" : std::move(title)};
   const FlowStep& largest = **std::ranges::max_element(
       steps, {}, [](const FlowStep* step) { return step->shape.bytes(); });
   caption.tooltip =
@@ -123,7 +67,7 @@ Caption FoldCaption(std::string title, std::span<const FlowStep* const> steps) {
     caption.lines = {StrCat(Counted(std::ssize(steps), "array"), ", ", HumanBytes(bytes))};
     return caption;
   }
-  Tally tally;
+  OpTally tally;
   for (const FlowStep* step : steps) tally.Add(*step->instruction);
   std::vector<std::string> counts = {Counted(std::ssize(steps), "op")};
   if (const int64_t fusions = count_of(FlowStep::kFusion); fusions > 0) {

@@ -236,6 +236,18 @@ void Outline::OpenGroup(int id) {
   nodes_in_view_ += std::ssize(group.children) - 1;
 }
 
+// Runs of layers open all at once or not at all, or equal layers would look different.
+std::vector<int> Outline::OpenedTogether(int id) const {
+  const auto is_closed_named_run = [this](int one) {
+    return groups_[one].kind == Group::kRun && !groups_[one].title.empty() && !groups_[one].is_open;
+  };
+  if (!is_closed_named_run(id)) return {id};
+  std::vector<int> runs;
+  std::ranges::copy_if(groups_[groups_[id].parent].children, std::back_inserter(runs),
+                       is_closed_named_run);
+  return runs;
+}
+
 void Outline::Open(const std::vector<int>& wanted, int64_t max_nodes) {
   for (const int id : wanted) {
     for (int above = id; above >= 0; above = groups_[above].parent) OpenGroup(above);
@@ -256,9 +268,16 @@ void Outline::Open(const std::vector<int>& wanted, int64_t max_nodes) {
     const int id = -candidates.top().second;
     candidates.pop();
     const Group& group = groups_[id];
-    const int64_t added = std::ssize(group.children) - 1;
+    const std::vector<int> together = OpenedTogether(id);
+    int64_t added = 0;
+    for (const int one : together) added += std::ssize(groups_[one].children) - 1;
+    // Arguments in arbitrary runs tell no more than their sum, and cost many arrows.
+    const bool is_dull = group.kind == Group::kSignature && least_interest > 0 &&
+                         groups_[group.children[0]].kind == Group::kRun;
     const bool fits = nodes_in_view_ + added <= max_nodes && InterestOf(group) >= least_interest;
-    if (added == 0 || fits) OpenGroup(id);
+    if (added == 0 || (fits && !is_dull)) {
+      for (const int one : together) OpenGroup(one);
+    }
     if (group.is_open) std::ranges::for_each(group.children, enqueue);
   }
 }

@@ -45,6 +45,7 @@ class Outline {
   friend class OutlineBuilder;
 
   void OpenGroup(int id);
+  std::vector<int> OpenedTogether(int id) const;
   void AssignNodes(int id, int node, std::vector<int>& nodes) const;
 
   std::vector<Group> groups_;

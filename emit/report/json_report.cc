@@ -49,6 +49,15 @@ Json ToJson(const Measurement& measurement) {
   figures["notes"] = Caveats(measurement);
   figures["device_peak"] = ToJson(measurement.device);
   figures["host_peak"] = ToJson(measurement.host);
+  Json& launches = figures["heaviest_launches"] = Json::array();
+  for (const HeavyLaunch& launch : measurement.heaviest_launches) {
+    launches.push_back({{"instruction", launch.instruction},
+                        {"operations", launch.operations},
+                        {"runs", launch.runs},
+                        {"bytes_per_run", launch.bytes_per_run},
+                        {"op_name", launch.op_name},
+                        {"source", launch.source}});
+  }
   return figures;
 }
 

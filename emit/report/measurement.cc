@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "emit/report/op_tally.h"
 #include "emit/report/traffic.h"
 #include "graph/source.h"
 #include "graph/strings.h"
@@ -93,6 +94,19 @@ MemoryUse UseOf(const PlannedModule& planned, bool on_host, int64_t largest_buff
   return use;
 }
 
+std::vector<HeavyLaunch> Heaviest(std::vector<LaunchTraffic> launches, size_t count) {
+  std::ranges::stable_sort(launches, std::greater(), &LaunchTraffic::bytes);
+  launches.resize(std::min(launches.size(), count));
+  std::vector<HeavyLaunch> heaviest;
+  for (const auto& [instruction, runs, bytes] : launches) {
+    OpTally tally;
+    tally.Add(*instruction);
+    heaviest.push_back({std::string(instruction->name()), tally.Text(), runs, bytes,
+                        UserOpName(*instruction), UserLocation(*instruction)});
+  }
+  return heaviest;
+}
+
 bool IsUnfused(const Module& module) {
   if (module.header.is_scheduled) return false;  // XLA takes it as it is.
   for (const Computation* computation : module.computations()) {
@@ -108,10 +122,12 @@ bool IsUnfused(const Module& module) {
 Measurement Measure(const PlannedModule& planned, const Module& written, int64_t largest_buffers) {
   ReportedFigures figures{FiguresOf(planned, written)};
   figures.device_bytes_above_lower_bound = figures.device_bytes - figures.device_bytes_lower_bound;
-  figures.device_traffic_bytes_per_run = DeviceTrafficPerRun(planned);
+  Traffic traffic = TrafficOf(planned);
+  figures.device_traffic_bytes_per_run = traffic.bytes;
   return {.figures = figures,
           .device = UseOf(planned, /*on_host=*/false, largest_buffers),
           .host = UseOf(planned, /*on_host=*/true, largest_buffers),
+          .heaviest_launches = Heaviest(std::move(traffic.launches), largest_buffers),
           .is_unfused = IsUnfused(written)};
 }
 

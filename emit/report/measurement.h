@@ -45,6 +45,15 @@ struct MemoryUse {
   std::vector<BufferGroup> groups;  // Likewise.
 };
 
+struct HeavyLaunch {
+  std::string instruction;
+  std::string operations;
+  int64_t runs = 0;
+  int64_t bytes_per_run = 0;
+  std::string op_name;
+  std::string source;
+};
+
 inline constexpr int kTimelinePoints = 240;
 inline constexpr int kDefaultLargestBuffers = 10;
 
@@ -52,6 +61,7 @@ struct Measurement {
   ReportedFigures figures;
   MemoryUse device;
   MemoryUse host;
+  std::vector<HeavyLaunch> heaviest_launches;  // By bytes moved, most first.
   bool is_unfused = false;   // No pass has fused it, so a compiler would need less.
   bool is_estimate = false;  // Of what XLA will make of the module.
   bool is_global = false;    // Not partitioned yet: all devices together.

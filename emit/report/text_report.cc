@@ -38,12 +38,15 @@ std::string ChartText(const MemoryUse& use, Ink ink, TextStyle style) {
   return StrCat(text, absl::StrFormat("%14s%-*s%s\n", "", kColumns - 3, "start", "end"));
 }
 
+bool IsTrifle(int64_t part, int64_t whole) { return part < whole / 200; }
+
 // It adds nothing to a list of buffers that is complete.
 std::string GroupsText(const MemoryUse& use, TextStyle style) {
   if (use.buffers_at_peak == use.largest.size()) return "";
   TextTable table("rrrll");
   table.AddHeading({"size", "share", "buffers", "role", "source"});
   for (const BufferGroup& group : use.groups) {
+    if (IsTrifle(group.bytes, use.peak_bytes) && &group != use.groups.data()) break;
     table.Add({{HumanBytes(group.bytes)},
                {ShareText(group.bytes, use.peak_bytes)},
                {WithCommas(group.buffer_count)},
@@ -63,6 +66,25 @@ std::string MemoryText(std::string_view space, const MemoryUse& use, Ink ink, Te
   return StrCat("\n", style.Paint(Ink::kBold, StrCat(space, " memory over one run")), "\n",
                 ChartText(use, ink, style), "\n", style.Paint(Ink::kBold, Printable(peak)), "\n",
                 PeakBuffersText(use, use.largest.size(), style), GroupsText(use, style));
+}
+
+std::string LaunchesText(const Measurement& measurement, TextStyle style) {
+  const int64_t total = measurement.figures.device_traffic_bytes_per_run;
+  if (total == 0) return "";
+  TextTable table("rrrlll");
+  table.AddHeading({"per run", "share", "times", "instruction", "operations", "source"});
+  for (const HeavyLaunch& launch : measurement.heaviest_launches) {
+    if (IsTrifle(launch.bytes_per_run, total) && &launch != measurement.heaviest_launches.data())
+      break;
+    table.Add({{HumanBytes(launch.bytes_per_run)},
+               {ShareText(launch.bytes_per_run, total)},
+               {WithCommas(launch.runs)},
+               {Shortened(launch.instruction, 40)},
+               {Printable(launch.operations)},
+               {Shortened(launch.source, 48)}});
+  }
+  return StrCat("\n", style.Paint(Ink::kBold, "Launches that move the most bytes"), "\n",
+                table.Text(style));
 }
 
 std::string ComparisonText(const ReportedFigures& first, const ReportedFigures& second,
@@ -99,7 +121,7 @@ std::string PeakBuffersText(const MemoryUse& use, size_t count, TextStyle style)
     table.Add({{HumanBytes(buffer.bytes)},
                {ShareText(buffer.bytes, use.peak_bytes)},
                {buffer.role},
-               {Shortened(buffer.shape, 40)},
+               {buffer.shape.empty() ? "(workspace)" : Shortened(buffer.shape, 40)},
                {Shortened(buffer.instruction, 48)},
                {Shortened(buffer.source, 48)},
                {Shortened(buffer.op_name, 72)}});
@@ -119,7 +141,8 @@ std::string StatsText(std::string_view module_name, const Measurement& measureme
   return StrCat(style.Paint(Ink::kBold, Printable(module_name)), "\n", table.Text(style),
                 NotesText(Caveats(measurement), style),
                 MemoryText("Device", measurement.device, Ink::kBlue, style),
-                MemoryText("Host", measurement.host, Ink::kYellow, style));
+                MemoryText("Host", measurement.host, Ink::kYellow, style),
+                LaunchesText(measurement, style));
 }
 
 std::string FigureChangesText(const Measurement& first, const Measurement& second,

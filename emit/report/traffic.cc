@@ -11,6 +11,8 @@ namespace {
 // Sums are doubles, since loops can multiply them past 64 bits. A share is a part of an array's
 // elements, from 0 to 1.
 
+int64_t Saturated(double sum) { return sum < 0x1p63 ? std::llround(sum) : INT64_MAX; }
+
 double Elements(Shape shape) {
   return shape.IsArray() ? static_cast<double>(std::max<int64_t>(shape.element_count(), 1)) : 1;
 }
@@ -79,9 +81,10 @@ double BytesOf(const Instruction& launch, const Loops& loops) {
 
 }  // namespace
 
-int64_t DeviceTrafficPerRun(const PlannedModule& planned) {
+Traffic TrafficOf(const PlannedModule& planned) {
   const CallGraph& calls = planned.dataflow.calls();
   ComputationMap<double> runs(planned.module);
+  Traffic traffic;
   double total = 0;
   for (auto at = calls.sequential().rbegin(); at != calls.sequential().rend(); ++at) {
     const Computation& computation = **at;
@@ -94,10 +97,13 @@ int64_t DeviceTrafficPerRun(const PlannedModule& planned) {
     }
     for (const Instruction& instruction : computation.instructions()) {
       if (ExecutionOf(instruction, planned.loops).launches == 0) continue;
-      total += runs[computation] * BytesOf(instruction, planned.loops);
+      const double bytes = runs[computation] * BytesOf(instruction, planned.loops);
+      traffic.launches.push_back({&instruction, Saturated(runs[computation]), Saturated(bytes)});
+      total += bytes;
     }
   }
-  return total < 0x1p63 ? std::llround(total) : INT64_MAX;
+  traffic.bytes = Saturated(total);
+  return traffic;
 }
 
 }  // namespace hloom

@@ -65,6 +65,8 @@ TEST(Measurement, NamesTheLargestBufferItsSourceAndWhatReusesIt) {
   EXPECT_THAT(top.reused_by, ElementsAre("squashed"));
   EXPECT_EQ(measurement.device.peak_bytes, 10'000'400'000);
   EXPECT_EQ(measurement.host.peak_bytes, 0);
+  EXPECT_THAT(measurement.heaviest_launches[0],
+              testing::FieldsAre("squashed", "tanh", 1, 20'000'000'000, "", ""));
   EXPECT_THAT(StatsText("m", measurement, {}), AllOf(HasSubstr("9.3 GiB"), Not(HasSubstr("\033"))));
   EXPECT_THAT(StatsText("m", measurement, {.colour = true}), HasSubstr("\033["));
 }
