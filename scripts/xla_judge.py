@@ -59,7 +59,10 @@ def _under_trivial_entry(module: Any) -> Any:
     names = [f"%judge.{i}" for i in range(len(signature.parameter_shapes()))]
     return parse(
         "\n".join(
-            ["HloModule judged" + "".join(re.findall(r", (?:replica_count|num_partitions)=\d+", header))]
+            [
+                "HloModule judged"
+                + "".join(re.findall(r", (?:replica_count|num_partitions)=\d+", header))
+            ]
             + [before, entry, "ENTRY %judge {"]
             + [
                 f'{name} = {shape} custom-call(), custom_call_target="argument"'
@@ -88,7 +91,9 @@ def complaint(text: str) -> str | None:
     try:
         judged = _under_trivial_entry(parse(text)).as_serialized_hlo_module_proto()
         for hook, stage in zip((lambda _: judged, stop), stages, strict=True):
-            hooks.register_hlo_module_transformation(hook, name="judge", stage=stage, platforms="cpu")
+            hooks.register_hlo_module_transformation(
+                hook, name="judge", stage=stage, platforms="cpu"
+            )
         _compile(parse("HloModule trivial ENTRY main { ROOT zero = f32[] constant(0) }"))
     except RuntimeError as error:
         return None if was_verified else str(error)
@@ -121,7 +126,9 @@ def _bitcast_steps(source: _Stored, result: _Stored) -> list[tuple[str, str, str
     """Shape, opcode and attributes of each op on the way to `result`'s dimensions in memory."""
     counts = math.prod(source.extents), math.prod(result.extents)
     # Between types of unequal width, the narrow one has a dimension for the parts.
-    flat = [[count] if count == min(counts) else [min(counts), count // min(counts)] for count in counts]
+    flat = [
+        [count] if count == min(counts) else [min(counts), count // min(counts)] for count in counts
+    ]
     return [
         (f"{source.element}{source.extents}", "transpose", f", dimensions={_braced(source.order)}"),
         (f"{source.element}{flat[0]}", "reshape", ""),
@@ -159,7 +166,9 @@ def _plain_text(module: Any) -> str:
             logical = [result.order.index(d) for d in range(len(result.order))]
             opcode, attributes = "transpose", f", dimensions={_braced(logical)}"
         for number, (step_shape, step_opcode, step_attributes) in enumerate(steps):
-            lines.append(f"{name}.judge{number} = {step_shape} {step_opcode}({operands}){step_attributes}")
+            lines.append(
+                f"{name}.judge{number} = {step_shape} {step_opcode}({operands}){step_attributes}"
+            )
             operands = f"{name}.judge{number}"
         lines.append(f"{own['root']}{name} = {shape} {opcode}({operands}){attributes}")
     without_layouts = re.sub(r"\]\{[\d,]*(:[^}]*)?\}", "]", "\n".join(lines))
@@ -168,13 +177,21 @@ def _plain_text(module: Any) -> str:
 
 
 def _leaves(shape: Any) -> list[Any]:
-    return [leaf for part in shape.tuple_shapes() for leaf in _leaves(part)] if shape.is_tuple() else [shape]
+    return (
+        [leaf for part in shape.tuple_shapes() for leaf in _leaves(part)]
+        if shape.is_tuple()
+        else [shape]
+    )
 
 
 def run(text: str, arguments: list[Array]) -> list[Array]:
     """Tuples are flattened. An argument may be raw bytes, as NumPy stores bf16 and f8."""
     module = parse(text)
     shapes = [leaf for shape in _signature(module).parameter_shapes() for leaf in _leaves(shape)]
-    typed = [array.view(shape.numpy_dtype()) for array, shape in zip(arguments, shapes, strict=True)]
-    results = _compile(parse(_plain_text(module))).execute([jax.device_put(array) for array in typed])
+    typed = [
+        array.view(shape.numpy_dtype()) for array, shape in zip(arguments, shapes, strict=True)
+    ]
+    results = _compile(parse(_plain_text(module))).execute(
+        [jax.device_put(array) for array in typed]
+    )
     return [np.asarray(result) for result in results]

@@ -62,8 +62,11 @@ class PlanChecker {
         stamps_(dataflow_.value_count(), kNoStamp),
         was_repeated_(module_) {}
 
+  // One fault leads to many, so only the first is worth reading.
   std::vector<Finding> Check() && {
-    for (ValueId id = 0; id < dataflow_.value_count(); ++id) CheckSlice(id);
+    for (ValueId id = 0; id < dataflow_.value_count() && findings_.list().empty(); ++id) {
+      CheckSlice(id);
+    }
     if (findings_.list().empty()) {
       ReceiveArguments();
       Run(module_.entry());
@@ -80,7 +83,6 @@ class PlanChecker {
     return slice;
   }
 
-  // One fault leads to many, so only the first is worth reading.
   void ReportOverlap(const Instruction& at, Message message) {
     if (findings_.list().empty()) findings_.Add(Rule::kPlanOverlap, at, message);
   }

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "verifier/form.h"
 #include "verifier/shapes/families.h"
-#include "verifier/structure.h"
+#include "verifier/shapes/sharding.h"
 
 namespace hloom {
 namespace {
@@ -42,9 +43,11 @@ void CheckShapes(const Module& module, Binding binding, Findings& findings) {
     if (!CheckBounded(*computation, findings)) continue;
     for (const Instruction& instruction : computation->instructions()) {
       const ShapeRule rule = rules[static_cast<int>(instruction.opcode())];
-      if (!CheckForm(instruction, findings) || rule == nullptr) continue;
+      if (!CheckForm(instruction, findings)) continue;
       try {
-        rule(OpCheck(instruction, binding, findings));
+        const OpCheck check(instruction, binding, findings);
+        if (rule != nullptr) rule(check);
+        if (!instruction.annotations().sharding.empty()) CheckSharding(check);
       } catch (const OpCheck::Abandoned&) {
         // The finding is recorded, and the next instruction stands on its declared shapes.
       }

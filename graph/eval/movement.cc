@@ -138,6 +138,7 @@ Results Pad(const Operation& o) {
 
 // By bytes, so that a NaN keeps its payload.
 Results Select(const Operation& o) {
+  if (o.operand(0).shape.IsScalar()) return o.operand(o.operand(0).bytes[0] != 0 ? 1 : 2);
   Literal result = o.operand(2);
   const int64_t width = ByteWidth(result.shape.type());
   for (int64_t i = 0; i < result.shape.element_count(); ++i) {

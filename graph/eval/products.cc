@@ -1,4 +1,5 @@
 // Dot and convolution. Sums are kept in double precision, or in 64 bits for integers.
+#include <algorithm>
 #include <numeric>
 
 #include "graph/analysis/matmul.h"
@@ -83,6 +84,70 @@ Results Dot(const Operation& o) {
   return result;
 }
 
+// The group of each place along the ragged dimension; -1 past the last group.
+IntList GroupsAlong(int64_t extent, const Literal& sizes) {
+  IntList groups;
+  for (int64_t group = 0; group < sizes.shape.element_count(); ++group) {
+    const int64_t size = std::clamp<int64_t>(StartAt(sizes, group), 0, extent - std::ssize(groups));
+    groups.insert(groups.end(), size, group);
+  }
+  groups.resize(extent, -1);
+  return groups;
+}
+
+// Groups along a free dimension each have a right side of their own. Groups along a contracted one
+// each have a result of their own.
+Results RaggedDot(const Operation& o) {
+  const int64_t ragged = o.op.Get(attr::kLhsRaggedDims)[0];
+  DotRoles roles(o.op);
+  Literal result = o.Blank();
+  if (result.bytes.empty()) return result;
+  const IntList& stacked = o.op.Get(attr::kRhsGroupDims);
+  for (int64_t d : stacked) std::erase(roles.free[1], d);
+  const Shape left = o.operand(0).shape;
+  const Shape right = o.operand(1).shape;
+  const IntList order = Joined({roles.batch[0], roles.free[0], roles.contracting[0]});
+  const Factor lhs(o.operand(0), View(left).Only(order), result.shape.type());
+  const Factor rhs(
+      o.operand(1),
+      View(right).Only(Joined({stacked, roles.batch[1], roles.free[1], roles.contracting[1]})),
+      result.shape.type());
+  const IntList groups = GroupsAlong(left.dimension(ragged), o.operand(2));
+  const int64_t ragged_stride = CountOf(left, {std::ranges::find(order, ragged) + 1, order.end()});
+  const int64_t batches = CountOf(left, roles.batch[0]);
+  const int64_t rows = CountOf(left, roles.free[0]);
+  const int64_t columns = CountOf(right, roles.free[1]);
+  const int64_t depth = CountOf(left, roles.contracting[0]);
+  for (int64_t position = 0; position < result.shape.element_count(); ++position) {
+    const int64_t row = position / columns % (batches * rows);
+    const int64_t column = row / rows * columns + position % columns;
+    Scalar sum;
+    for (int64_t k = 0; k < depth; ++k) {
+      const int64_t group = groups[(row * depth + k) / ragged_stride % groups.size()];
+      if (stacked.empty() ? group != position / (batches * rows * columns) : group < 0) continue;
+      const int64_t side = stacked.empty() ? 0 : group * batches * columns;
+      lhs.AddProducts(row * depth + k, rhs, (side + column) * depth + k, 1, sum);
+    }
+    Store(result, position, sum);
+  }
+  return result;
+}
+
+// With one list of group sizes. Along a batch dimension, groups change nothing.
+Evaluator RaggedEvaluator(const Instruction& op) {
+  const Shape sizes = op.operand(2).shape();
+  const IntList& stacked = op.Get(attr::kRhsGroupDims);
+  const auto is_ragged = [&](AttributeKey<IntList> role) {
+    return std::ranges::count(op.Get(role), op.Get(attr::kLhsRaggedDims)[0]) > 0;
+  };
+  if (is_ragged(attr::kLhsBatchDims)) return stacked.empty() ? Dot : nullptr;
+  const bool fits =
+      is_ragged(attr::kLhsContractingDims)
+          ? stacked.empty()
+          : !stacked.empty() && op.operand(1).shape().dimension(stacked[0]) == sizes.dimension(0);
+  return fits && sizes.rank() == 1 ? RaggedDot : nullptr;
+}
+
 // Batch (for the kernel, output feature), then the spatial dimensions, then the feature.
 View InRoleOrder(Shape shape, const ConvolutionRoles& roles) {
   return View(shape).Only(Joined({{roles.batch}, roles.spatial, {roles.feature}}));
@@ -143,6 +208,7 @@ Results Convolution(const Operation& o) {
 
 Evaluator ProductEvaluator(const Instruction& instruction) {
   if (instruction.Is(Opcode::kDot)) return Dot;
+  if (instruction.Is(Opcode::kRaggedDot)) return RaggedEvaluator(instruction);
   return instruction.Is(Opcode::kConvolution) ? Convolution : nullptr;
 }
 

@@ -11,7 +11,10 @@ Literal ApplyToEach(const Operation& o, const auto& function) {
   Literal result = o.Blank();
   std::vector<Scalar> operands(o.operands.size());
   for (int64_t position = 0; position < result.shape.element_count(); ++position) {
-    for (size_t i = 0; i < operands.size(); ++i) operands[i] = Load(o.operand(i), position);
+    for (size_t i = 0; i < operands.size(); ++i) {
+      // The bounds of a clamp may be scalars.
+      operands[i] = Load(o.operand(i), o.operand(i).shape.IsScalar() ? 0 : position);
+    }
     Store(result, position, function(operands));
   }
   return result;

@@ -34,6 +34,13 @@ std::optional<Recipe> CollectiveRecipe(const Instruction& op) {
       [[fallthrough]];
     case Opcode::kAllReduceDone:
       return Recipe{Recipe::kOperands};
+    case Opcode::kAllGatherStart:
+      if (op.shape().elements().size() != 2 ||
+          op.shape().element(0).Plain() != op.shape().element(1).Plain())
+        return std::nullopt;
+      return Recipe{Recipe::kAsyncCopy};
+    case Opcode::kAllGatherDone:
+      return Recipe{.kind = Recipe::kElement, .element = 1};
     case Opcode::kPartitionId:
     case Opcode::kReplicaId:
       return Recipe{Recipe::kZeros};
@@ -114,6 +121,7 @@ double FanIn(const Instruction& op) {
       return fan_in * static_cast<double>(
                           op.operand(1).shape().dimension(op.Get(attr::kDimLabels).kernel.feature));
     case Opcode::kDot:
+    case Opcode::kRaggedDot:
       for (int64_t d : op.Get(attr::kLhsContractingDims))
         fan_in *= static_cast<double>(first.dimension(d));
       return fan_in;

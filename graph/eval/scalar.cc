@@ -75,8 +75,6 @@ int64_t IntegerOp(Opcode opcode, ElementType type, uint64_t a, uint64_t b) {
       return a & b;
     case kCountLeadingZeros:
       return bits - std::bit_width(pattern);
-    case kImag:
-      return 0;
     case kMultiply:
       return a * b;
     case kNegate:
@@ -87,8 +85,6 @@ int64_t IntegerOp(Opcode opcode, ElementType type, uint64_t a, uint64_t b) {
       return a | b;
     case kPopcnt:
       return std::popcount(pattern);
-    case kReal:
-      return a;
     case kShiftLeft:
       return shift >= bits ? 0 : a << shift;
     case kShiftRightArithmetic:

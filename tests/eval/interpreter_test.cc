@@ -103,6 +103,34 @@ TEST(Interpreter, PoisonsUninitializedMemory) {
             "{nan, 5}");
 }
 
+TEST(Interpreter, MultipliesRaggedGroups) {
+  const std::string entry = R"(ENTRY e {
+    a = f32[2,3] constant({{1, 2, 3}, {4, 5, 6}})
+    b = f32[3,2] constant({{1, -1}, {0, 2}, {3, 1}})
+    experts = f32[2,2,2] constant({{{1, 2}, {3, 4}}, {{0, -1}, {5, 1}}})
+    short = s32[2] constant({1, 1})
+    uneven = s32[2] constant({2, 1})
+    ROOT r = )";
+  EXPECT_EQ(Outcome(entry + R"(f32[3,2] ragged-dot(b, experts, short), lhs_contracting_dims={1},
+                rhs_contracting_dims={1}, lhs_ragged_dims={0}, rhs_group_dims={0} })"),
+            "{{-2, -2}, {10, 2}, {0, 0}}");
+  EXPECT_EQ(Outcome(entry + R"(f32[2,2,2] ragged-dot(a, b, uneven), lhs_contracting_dims={1},
+                rhs_contracting_dims={0}, lhs_ragged_dims={1} })"),
+            "{{{1, 3}, {4, 6}}, {{9, 3}, {18, 6}}}");
+}
+
+TEST(Interpreter, RunsCollectivesOfOneDevice) {
+  EXPECT_EQ(Outcome(R"(
+    sum { a = s32[] parameter(0) b = s32[] parameter(1) ROOT c = s32[] add(a, b) }
+    ENTRY e {
+      v = s32[2] constant({3, 4})
+      total = s32[2] all-reduce(v), to_apply=sum
+      start = (s32[2], s32[2]) all-gather-start(total), dimensions={0}, replica_groups={{0}}
+      ROOT all = s32[2] all-gather-done(start)
+    })"),
+            "{3, 4}");
+}
+
 TEST(Interpreter, RefusesWhatItCannotKnow) {
   EXPECT_THAT(Outcome("ENTRY e {\n ROOT table = f32[12] constant({...})\n}"),
               AllOf(HasSubstr("test.hlo:3:"), HasSubstr("%table"),

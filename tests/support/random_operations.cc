@@ -1,6 +1,7 @@
 // The ops and idioms of random modules. Each draws its operands from the scope.
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "absl/strings/str_join.h"
 #include "graph/strings.h"
@@ -81,7 +82,14 @@ Term Select(Scope& scope) {
   Program& program = scope.program;
   const Term a = scope.Any();
   const Term b = scope.Like(a.shape);
+  const Shape scalar = Shape::Scalar(a.type());
+  if (program.OneIn(6)) {
+    return scope.Move("select", a.extents(), {scope.Like(scalar.WithType(kPred)), a, b});
+  }
   if (a.type() != kPred && program.OneIn(4)) {
+    if (program.OneIn(2)) {
+      return scope.Move("clamp", a.extents(), {scope.Like(scalar), a, scope.Splat(scalar, 1)});
+    }
     return scope.Move("clamp", a.extents(), {b, a, scope.Splat(a.shape, 1)});
   }
   const Terms compared = {a.is_exact ? a : scope.Exact(a.shape),
@@ -282,7 +290,7 @@ Term Dot(Scope& scope) {
                        roles("lhs", order) + roles("rhs", places));
 }
 
-// A maximum may start anywhere, but a sum must start at zero.
+// XLA may drop or repeat the initial value, so it must change nothing.
 Term Reduced(Scope& scope, const Term& a, const IntList& dimensions) {
   IntList extents;
   double terms = 1;
@@ -290,8 +298,12 @@ Term Reduced(Scope& scope, const Term& a, const IntList& dimensions) {
     if (std::ranges::count(dimensions, d) == 0) extents.push_back(a.extents()[d]);
     if (std::ranges::count(dimensions, d) > 0) terms *= static_cast<double>(a.extents()[d]);
   }
-  const std::string opcode = scope.program.Pick({"add", "add", "maximum", "minimum"});
-  const Term initial = scope.Splat(Shape::Scalar(a.type()), opcode == "add" ? 0 : 1);
+  const std::string opcode = IsFloat(a.type()) && terms > 0
+                                 ? scope.program.Pick({"add", "add", "maximum", "minimum"})
+                                 : "add";
+  const Term initial = scope.Splat(Shape::Scalar(a.type()), opcode == "add"       ? 0
+                                                            : opcode == "maximum" ? -HUGE_VAL
+                                                                                  : HUGE_VAL);
   return scope.Compute("reduce", Shape::Array(a.type(), extents), {a, initial},
                        opcode == "add" ? terms * a.bound : a.bound,
                        StrCat(", dimensions=", ListText(dimensions),
@@ -345,7 +357,7 @@ Term Rank(Scope& scope) {
   if (!sorts) {
     root = rule.Tuple({rule.Move("select", {}, {root, in[0], in[1]}),
                        rule.Move("select", {}, {root, in[2], in[3]})});
-    operands.insert(operands.end(), {scope.Splat(Shape::Scalar(kF32), -1), scope.Integer(0)});
+    operands.insert(operands.end(), {scope.Splat(Shape::Scalar(kF32), -64), scope.Integer(0)});
     for (Term& result : results) {
       result.shape = Shape::Array(result.type(), Without(extents, along));
     }

@@ -133,7 +133,7 @@ Term Scope::Element(const Term& tuple, int64_t index, Term like) {
 
 Term Scope::Splat(Shape shape, double value) {
   const ElementType type = shape.type();
-  const auto whole = static_cast<int64_t>(value);
+  const auto whole = IsFloat(type) ? 0 : static_cast<int64_t>(value);
   const std::string text = type == kPred   ? (value != 0 ? "true" : "false")
                            : IsFloat(type) ? StrCat(value)
                                            : StrCat(IsSigned(type) ? whole : std::abs(whole));

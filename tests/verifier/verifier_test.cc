@@ -2,7 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <fstream>
 #include <set>
+#include <sstream>
 
 #include "absl/strings/str_split.h"
 #include "graph/strings.h"
@@ -51,6 +53,14 @@ TEST(Verifier, FindsWhatEachCaseMarksAndEveryRuleHasACase) {
     }
   }
   for (const RuleInfo& rule : kRules) EXPECT_EQ(tripped.count(std::string(rule.id)), 1) << rule.id;
+}
+
+TEST(Verifier, HasEveryRuleInTheManual) {
+  std::ostringstream manual;
+  manual << std::ifstream(HLOOM_SOURCE_DIR "/docs/verifier.md").rdbuf();
+  for (const RuleInfo& rule : kRules) {
+    EXPECT_NE(manual.str().find(StrCat("`", rule.id, "`")), std::string::npos) << rule.id;
+  }
 }
 
 TEST(Verifier, FindsNothingInValidModules) {

@@ -1,22 +1,13 @@
 // Collectives, and the ops that talk to the world outside.
 #include <algorithm>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "graph/strings.h"
+#include "graph/text/shape_reader.h"
 #include "verifier/shapes/families.h"
 
 namespace hloom {
 namespace {
-
-IntList NumbersIn(absl::string_view text) {
-  IntList numbers;
-  for (absl::string_view word :
-       absl::StrSplit(text, absl::ByAnyChar("[]{}, "), absl::SkipEmpty())) {
-    if (int64_t number = 0; absl::SimpleAtoi(word, &number)) numbers.push_back(number);
-  }
-  return numbers;
-}
 
 void RequireDistinct(const OpCheck& check, IntList devices, std::string_view where) {
   std::ranges::sort(devices);
@@ -25,21 +16,47 @@ void RequireDistinct(const OpCheck& check, IntList devices, std::string_view whe
       Rule::kReplicaGroups, {where, " name a device twice, or a negative one"});
 }
 
+// Of {{0,1},{2,3}}. Only an all-reduce can work in groups of unequal sizes.
+int64_t CheckListedGroups(const OpCheck& check, std::string_view text) {
+  const Instruction& op = check.op;
+  const IntList devices = NumbersIn(text);
+  RequireDistinct(check, devices, "replica_groups");
+  if (devices.empty()) return 0;
+  const auto size = std::ssize(NumbersIn(text.substr(0, text.find('}'))));
+  if (op.Is(Opcode::kCollectiveBroadcast)) return size;
+  check.Require(std::ranges::max(devices) < std::ssize(devices), Rule::kReplicaGroups,
+                {"replica_groups leave out a device below ", std::ranges::max(devices)});
+  const bool sums = op.Is(Opcode::kAllReduce) || op.Is(Opcode::kAllReduceStart);
+  for (absl::string_view group :
+       absl::StrSplit(ToAbsl(text.substr(0, text.size() - 1)), '}', absl::SkipWhitespace())) {
+    const auto count = std::ssize(NumbersIn(FromAbsl(group)));
+    check.Require(count > 0 && (sums || count == size), Rule::kReplicaGroups,
+                  {"replica_groups has a group of ", count, " beside one of ", size});
+  }
+  return size;
+}
+
 // The devices in one group, or 0 if the attribute does not settle that.
 int64_t CheckGroups(const OpCheck& check) {
   const Instruction& op = check.op;
   const std::string_view text = op.Get(attr::kReplicaGroups);
   int64_t size = 0;
   if (text.starts_with("{")) {
-    RequireDistinct(check, NumbersIn(ToAbsl(text)), "replica_groups");
-    size = static_cast<int64_t>(NumbersIn(ToAbsl(text.substr(0, text.find('}')))).size());
+    size = CheckListedGroups(check, text);
   } else if (text.starts_with("[")) {  // [groups,size]<=[...]
-    const IntList grid = NumbersIn(ToAbsl(text.substr(0, text.find(']'))));
-    if (grid.size() == 2) size = grid[1];
+    const IntList grid = NumbersIn(text.substr(0, text.find(']')));
+    const std::string_view source = text.substr(text.find(']') + 1);
+    check.Require(
+        grid.size() == 2 &&
+            check.Product(grid) == check.Product(NumbersIn(source.substr(0, source.find(']')))),
+        Rule::kReplicaGroups, {"replica_groups=", text, " does not deal out all its devices"});
+    size = grid[1];
   }
+  const bool is_global = op.Get(attr::kUseGlobalDeviceIds);
+  check.Require(!is_global || (op.Has(attr::kChannelId) && !text.empty() && text != "{}"),
+                Rule::kReplicaGroups, {"use_global_device_ids needs a channel_id and groups"});
   // Under a channel, groups of replicas span every partition too.
-  const bool spans_partitions = op.Has(attr::kChannelId) && !op.Get(attr::kUseGlobalDeviceIds);
-  return spans_partitions ? 0 : size;
+  return op.Has(attr::kChannelId) && !is_global ? 0 : size;
 }
 
 // Each operand gives one result; `reshape` turns the operand's extents into the result's.
@@ -102,7 +119,11 @@ void CheckAllReduce(const OpCheck& check) {
 void CheckExchange(const OpCheck& check) {
   const int64_t group = CheckGroups(check);
   CheckUnchanged(check, check.op.shape());
-  if (check.op.Get(attr::kDimensions).empty()) return;
+  if (check.op.Is(Opcode::kCollectiveBroadcast)) return;
+  if (check.op.Get(attr::kDimensions).empty()) {
+    return check.RequireOperands(group == 0 || group == check.op.operand_count(),
+                                 "one operand for each device of a group");
+  }
   const int64_t split = check.Array(0).dimension(check.OnlyDimension(check.Array(0).rank()));
   check.Require(group == 0 || split % group == 0, Rule::kReplicaGroups,
                 {"an extent of ", split, " does not split among ", group, " devices"});
@@ -128,12 +149,25 @@ void CheckPermute(const OpCheck& check) {
 
 void CheckDeviceId(const OpCheck& check) { check.ExpectResult(ElementType::kU32, {}); }
 
+// In a pipelined loop, the start arrives through the loop's state.
+void CheckChannelEnd(const OpCheck& check, Opcode expected) {
+  const Instruction& op = check.op;
+  const Instruction& start = op.operand(0);
+  if (start.Is(Opcode::kGetTupleElement) || start.Is(Opcode::kParameter)) return;
+  check.Require(
+      start.Is(expected) && start.Get(attr::kChannelId) == op.Get(attr::kChannelId) &&
+          start.Get(attr::kIsHostTransfer) == op.Get(attr::kIsHostTransfer),
+      Rule::kAsyncPair,
+      {op, " must end a ", NameOf(expected), " with its channel_id and is_host_transfer"});
+}
+
 // An infeed or a recv-done gives (data, token).
 void CheckArrival(const OpCheck& check) {
   const Instruction& op = check.op;
   if (op.Is(Opcode::kInfeed)) check.ExpectToken(op.operand(0).shape());
   check.ExpectToken(check.Element(op.shape(), 1, 2));
   if (op.Is(Opcode::kInfeed)) return;
+  CheckChannelEnd(check, Opcode::kRecv);
   const Shape promised = check.Element(op.operand(0).shape(), 0, 3);
   check.Agree({promised, {"the data of ", op.operand(0)}},
               {op.shape().element(0), {"that of ", op}}, Rule::kResultShape, Rule::kSpaceAsync);
@@ -150,8 +184,16 @@ void CheckChannelStart(const OpCheck& check) {
 }
 
 void CheckDeparture(const OpCheck& check) {
-  if (check.op.Is(Opcode::kOutfeed)) check.ExpectToken(check.op.operand(1).shape());
+  const Instruction& op = check.op;
   check.ExpectResult(ElementType::kToken, {});
+  if (op.Is(Opcode::kSendDone)) return CheckChannelEnd(check, Opcode::kSend);
+  check.ExpectToken(op.operand(1).shape());
+  if (!op.Has(attr::kOutfeedShape)) return;
+  const std::string& declared = op.Get(attr::kOutfeedShape);
+  const absl::StatusOr<Shape> shape = ParseShape(declared);
+  check.Require(
+      shape.ok() && AreCompatible(*shape, op.operand(0).shape()), Rule::kOperandShape,
+      {"outfeed_shape is ", declared, ", but ", op.operand(0), " is ", op.operand(0).shape()});
 }
 
 }  // namespace

@@ -37,12 +37,15 @@ void CheckOperandClass(const OpCheck& check, ElementType type) {
     case kAbs:
     case kSign:
       return check.RequireType(!IsUnsigned(type) && type != ElementType::kPred, 0, "a signed type");
-    case kNegate:
-      return check.RequireType(type != ElementType::kPred, 0, "a number");
     case kDivide:
+    case kNegate:
     case kPower:
     case kRemainder:
-      return;
+    case kSubtract:
+      return check.RequireType(type != ElementType::kPred, 0, "a number");
+    case kImag:
+    case kReal:
+      return check.RequireType(!IsIntegerOrPred(type), 0, "a floating-point or complex type");
     default:
       check.RequireType(!check.op.HasTrait(kCostly) || !IsIntegerOrPred(type), 0,
                         "a floating-point or complex type");
@@ -69,10 +72,7 @@ ElementType ResultType(const OpCheck& check, ElementType type) {
 }
 
 void CheckComparison(const OpCheck& check, ElementType type) {
-  constexpr std::array<std::string_view, 6> kDirections = {"EQ", "NE", "LT", "LE", "GT", "GE"};
-  const std::string& direction = check.op.Get(attr::kDirection);
-  check.Require(std::ranges::find(kDirections, direction) != kDirections.end(),
-                Rule::kAttributeValue, {"direction is EQ, NE, LT, LE, GT or GE, not ", direction});
+  check.ExpectWord(attr::kDirection, {"EQ", "NE", "LT", "LE", "GT", "GE"});
   const std::string& order = check.op.Get(attr::kComparisonType);
   const std::string_view natural = IsSigned(type)          ? "SIGNED"
                                    : IsIntegerOrPred(type) ? "UNSIGNED"
@@ -101,13 +101,15 @@ void CheckBitcastConvert(const OpCheck& check) {
   check.ExpectResult(to, extents);
 }
 
-// The predicate of a select and the bounds of a clamp may be scalars in XLA's builder, but its
-// verifier wants them broadcast.
+// The predicate of a select and the bounds of a clamp may be scalars.
 void CheckTernary(const OpCheck& check) {
   const Shape shape = check.Array(1);
-  check.ExpectOperand(0, check.op.Is(kSelect) ? ElementType::kPred : shape.type(),
-                      shape.dimensions());
-  check.ExpectOperand(2, shape.type(), shape.dimensions());
+  const auto extents = [&](int operand) {
+    const bool is_scalar = check.Array(operand).IsScalar() && (operand == 0 || check.op.Is(kClamp));
+    return is_scalar ? IntSpan() : shape.dimensions();
+  };
+  check.ExpectOperand(0, check.op.Is(kSelect) ? ElementType::kPred : shape.type(), extents(0));
+  check.ExpectOperand(2, shape.type(), extents(2));
   check.ExpectResult(shape.type(), shape.dimensions());
 }
 

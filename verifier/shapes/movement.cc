@@ -269,6 +269,8 @@ void CheckIota(const OpCheck& check) {
   const int64_t along = check.op.Get(attr::kIotaDimension);
   check.Require(along >= 0 && along < check.Result().rank(), Rule::kDimensionNumbers,
                 {"iota_dimension=", along, " is outside ", check.op.shape()});
+  check.Require(check.Result().type() != ElementType::kPred, Rule::kResultShape,
+                {"iota cannot count in pred"});
 }
 
 void CheckGetDimensionSize(const OpCheck& check) {

@@ -64,8 +64,14 @@ void CheckRaggedDot(const OpCheck& check) {
                 Rule::kDimensionNumbers,
                 {"ragged-dot has one ragged dimension, and at most one of groups"});
   const uint64_t ragged = check.Dimensions(attr::kLhsRaggedDims, check.Array(0).rank());
-  Extents extents =
-      ProductExtents(check, check.Dimensions(attr::kRhsGroupDims, check.Array(1).rank()));
+  const auto on_the_right = [&](AttributeKey<IntList> role) {
+    return check.Dimensions(role, check.Array(1).rank());
+  };
+  const uint64_t groups = on_the_right(attr::kRhsGroupDims);
+  check.Require(
+      (groups & (on_the_right(attr::kRhsBatchDims) | on_the_right(attr::kRhsContractingDims))) == 0,
+      Rule::kDimensionNumbers, {"the dimension of groups is also batched or contracted"});
+  Extents extents = ProductExtents(check, groups);
   if ((ragged & check.Dimensions(attr::kLhsContractingDims, check.Array(0).rank())) != 0) {
     extents.insert(extents.begin(), sizes.dimensions().back());
   }
@@ -241,6 +247,7 @@ void CheckMatrixSolver(const OpCheck& check) {
                 {check.op.opcode_text(), " needs square matrices, not ", a});
   Extents extents = ExtentsOf(a);
   if (check.op.Is(Opcode::kTriangularSolve)) {
+    check.ExpectWord(attr::kTransposeA, {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"});
     const int free = rank - (check.op.Get(attr::kLeftSide) ? 1 : 2);
     if (check.Array(1).rank() == rank) extents[free] = check.Array(1).dimension(free);
     check.ExpectOperand(1, a.type(), extents);
@@ -252,8 +259,7 @@ void CheckFft(const OpCheck& check) {
   const Shape operand = check.Array(0);
   const std::string& kind = check.op.Get(attr::kFftType);
   const IntList& lengths = check.op.Get(attr::kFftLength);
-  check.Require(kind == "FFT" || kind == "IFFT" || kind == "RFFT" || kind == "IRFFT",
-                Rule::kAttributeValue, {"fft_type is FFT, IFFT, RFFT or IRFFT, not ", kind});
+  check.ExpectWord(attr::kFftType, {"FFT", "IFFT", "RFFT", "IRFFT"});
   check.Require(!lengths.empty() && lengths.size() <= std::min(operand.rank(), 3) &&
                     std::ranges::min(lengths) >= 0,
                 Rule::kAttributeValue, {"fft_length=", lengths, " does not suit ", operand});
@@ -272,10 +278,15 @@ void CheckFft(const OpCheck& check) {
 void CheckRng(const OpCheck& check) {
   check.RequireOperands(check.op.operand_count() == 2, "two scalars");
   for (int i = 0; i < 2; ++i) check.ExpectOperand(i, check.Result().type(), {});
+  check.ExpectWord(attr::kDistribution, {"rng_uniform", "rng_normal"});
+  check.RequireType(
+      check.op.Get(attr::kDistribution) == "rng_uniform" || IsFloat(check.Result().type()), 0,
+      "a floating-point type");
 }
 
 void CheckRngBitGenerator(const OpCheck& check) {
   const Shape state = check.Array(0);
+  check.ExpectWord(attr::kAlgorithm, {"rng_default", "rng_philox", "rng_three_fry"});
   // An older form returns only the bits.
   if (check.op.shape().IsArray()) return;
   check.ExpectResult(check.Result(0, 2), state.type(), state.dimensions());

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "graph/limits.h"
 #include "graph/strings.h"
 
@@ -32,6 +34,15 @@ std::string LeafText(Shape shape, int leaf) {
 bool AreCompatible(Shape a, Shape b) {
   return a.Plain() == b.Plain() || (IsArrayOf(a, b.type(), b.dimensions()) &&
                                     std::ranges::equal(a.elements(), b.elements(), AreCompatible));
+}
+
+IntList NumbersIn(std::string_view text) {
+  IntList numbers;
+  for (absl::string_view word :
+       absl::StrSplit(ToAbsl(text), absl::ByAnyChar("[]{}, "), absl::SkipEmpty())) {
+    if (int64_t number = 0; absl::SimpleAtoi(word, &number)) numbers.push_back(number);
+  }
+  return numbers;
 }
 
 void OpCheck::Fail(Rule rule, Message message) const {
@@ -121,6 +132,21 @@ int64_t OpCheck::Product(int64_t a, int64_t b) const {
   int64_t product = 0;
   if (__builtin_mul_overflow(a, b, &product)) product = INT64_MAX;
   return Bounded(product, "the extent");
+}
+
+int64_t OpCheck::Product(IntSpan factors) const {
+  int64_t product = 1;
+  for (int64_t factor : factors) product = Product(product, factor);
+  return product;
+}
+
+void OpCheck::ExpectWord(AttributeKey<std::string> key,
+                         std::initializer_list<std::string_view> words) const {
+  if (!op.Has(key) || std::ranges::count(words, op.Get(key)) > 0) return;
+  Fail(Rule::kAttributeValue,
+       {InfoOf(key.id).text, " is one of ",
+        absl::StrJoin(words, ", ", [](std::string* out, std::string_view word) { *out += word; }),
+        ", not ", op.Get(key)});
 }
 
 void OpCheck::ExpectScalarCallee(const Computation& callee, std::span<const ElementType> parameters,

@@ -11,6 +11,9 @@ using Extents = absl::InlinedVector<int64_t, 8>;
 // Equal in structure, element types and extents. A dynamic dimension counts as its bound.
 bool AreCompatible(Shape a, Shape b);
 
+// The whole numbers in an attribute that is held as text, whatever brackets they stand in.
+IntList NumbersIn(std::string_view text);
+
 // Which parts of a shape mean something in the module's present phase.
 struct Binding {
   bool layouts = false;
@@ -54,6 +57,10 @@ class OpCheck {
   // An attribute that is small enough to compute with.
   int64_t Bounded(int64_t value, std::string_view what) const;
   int64_t Product(int64_t a, int64_t b) const;
+  int64_t Product(IntSpan factors) const;
+  // The attribute is absent, or one of `words`.
+  void ExpectWord(AttributeKey<std::string> key,
+                  std::initializer_list<std::string_view> words) const;
 
   // The callee takes and returns scalars; several results form a tuple.
   void ExpectScalarCallee(const Computation& callee, std::span<const ElementType> parameters,

@@ -104,9 +104,7 @@ void CheckCall(const OpCheck& check) {
 }
 
 void CheckFusion(const OpCheck& check) {
-  const std::string& kind = check.op.Get(attr::kFusionKind);
-  check.Require(kind == "kLoop" || kind == "kInput" || kind == "kOutput" || kind == "kCustom",
-                Rule::kAttributeValue, {"kind is kLoop, kInput, kOutput or kCustom, not ", kind});
+  check.ExpectWord(attr::kFusionKind, {"kLoop", "kInput", "kOutput", "kCustom"});
   CheckCall(check);
 }
 
