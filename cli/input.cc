@@ -7,6 +7,7 @@
 #include <set>
 
 #include "cli/files.h"
+#include "cli/output_set.h"
 #include "graph/check.h"
 #include "graph/input/gzip.h"
 #include "graph/input/pieces.h"
@@ -16,9 +17,6 @@ namespace hloom {
 namespace {
 
 namespace fs = std::filesystem;
-
-// hloom leaves this file in the folders that it fills.
-constexpr const char* kOutputMark = ".hloom-files";
 
 // Nothing if the file cannot be read; reading all of it then says why.
 std::optional<Format> FormatOfFile(const fs::path& path) {
@@ -110,7 +108,7 @@ class InputFinder {
     for (fs::recursive_directory_iterator at(folder, error), end; at != end; at.increment(error)) {
       if (at->is_regular_file(ignored)) {
         files.push_back(at->path());
-      } else if (fs::exists(at->path() / kOutputMark, ignored)) {
+      } else if (fs::exists(at->path() / kFileListName, ignored)) {
         at.disable_recursion_pending();
       }
     }

@@ -77,7 +77,11 @@ Format DetectFormat(std::string_view bytes) {
   if (BinaryEnvelope(head)) return Format::kBinaryProto;
   if (TextEnvelope(text)) return Format::kTextProto;
   const std::vector<Piece> graphs = GraphsInLog(text);
-  if (graphs.empty()) return Format::kOther;
+  // The frames and hashes before a large model's first graph can fill the head.
+  if (graphs.empty() || graphs[0].text.size() < std::size("HloModule")) {
+    const bool is_log = text.find("\nTensorsGraphInfo:") != std::string_view::npos;
+    return is_log ? Format::kGraphLog : Format::kOther;
+  }
   return FormatByFirstWords(graphs[0].text) == Format::kHloText ? Format::kGraphLog
                                                                 : Format::kLazyTensorLog;
 }
@@ -93,8 +97,17 @@ absl::StatusOr<LoadedModule> ReadModuleBytes(std::string bytes, const std::strin
                                              std::optional<Format> format) {
   if (bytes.empty()) return BadInput(path, ": error: the file is empty");
   if (!format) format = DetectFormat(bytes);
-  // The text reader can say where a text goes wrong.
-  if (format == Format::kOther && !HasControlBytes(bytes)) format = Format::kHloText;
+  if (format == Format::kOther && IsGzip(bytes)) {
+    // It may be damage that hides the start.
+    HLOOM_ASSIGN_OR_RETURN(bytes, Gunzip(bytes, path));
+  }
+  if (format == Format::kOther && !HasControlBytes(bytes)) {
+    // The text reader can say where a text goes wrong.
+    auto loaded = ReadModuleBytes(std::move(bytes), path, Format::kHloText);
+    if (loaded.ok()) return loaded;
+    return BadInput(loaded.status().message(), "\nnote: the file does not begin as HLO text does, ",
+                    "with HloModule or a computation");
+  }
   if (!HoldsHlo(*format)) return HoldsNoHlo(*format, path);
   if (IsGzip(bytes)) {
     HLOOM_ASSIGN_OR_RETURN(bytes, Gunzip(bytes, path));

@@ -467,7 +467,9 @@ absl::StatusOr<std::unique_ptr<Module>> ReadHloText(std::string text, std::strin
   }
   // Values are kept as spelt and may span lines, so these must go before anything is read.
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  if (text.find('\r') != std::string::npos) text = absl::StrReplaceAll(text, {{"\r\n", "\n"}});
+  if (text.find('\r') != std::string::npos) {
+    text = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+  }
   auto module = std::make_unique<Module>(std::move(path), std::move(text));
   try {
     ReadModule(*module);

@@ -1,0 +1,22 @@
+#loc = loc(unknown)
+#loc1 = loc("x")
+#loc2 = loc("keep")
+module @jit_scale attributes {mhlo.num_partitions = 1 : i32, mhlo.num_replicas = 1 : i32} {
+  func.func public @main(%arg0: tensor<3xf32> loc("x"), %arg1: tensor<3xi1> loc("keep")) -> (tensor<3xf32> {jax.result_info = "result"}) {
+    %cst = stablehlo.constant dense<2.000000e+00> : tensor<f32> loc(#loc3)
+    %0 = stablehlo.broadcast_in_dim %cst, dims = [] : (tensor<f32>) -> tensor<3xf32> loc(#loc4)
+    %1 = stablehlo.multiply %arg0, %0 : tensor<3xf32> loc(#loc4)
+    %2 = call @_where(%arg1, %1, %arg0) : (tensor<3xi1>, tensor<3xf32>, tensor<3xf32>) -> tensor<3xf32> loc(#loc5)
+    return %2 : tensor<3xf32> loc(#loc3)
+  } loc(#loc)
+  func.func private @_where(%arg0: tensor<3xi1> loc(unknown), %arg1: tensor<3xf32> loc(unknown), %arg2: tensor<3xf32> loc(unknown)) -> tensor<3xf32> {
+    %0 = stablehlo.select %arg0, %arg1, %arg2 : tensor<3xi1>, tensor<3xf32> loc(#loc7)
+    return %0 : tensor<3xf32> loc(#loc)
+  } loc(#loc8)
+} loc(#loc)
+#loc3 = loc("jit(scale)")
+#loc4 = loc("jit(scale)/mul")
+#loc5 = loc("jit(scale)/jit(_where)")
+#loc6 = loc("jit(scale)/jit")
+#loc7 = loc("select_n")
+#loc8 = loc("jit:"(#loc6))

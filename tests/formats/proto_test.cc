@@ -1,0 +1,192 @@
+// Protos in both encodings and all envelopes, against files that XLA wrote.
+#include <gmock/gmock.h>
+
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "graph/input/format.h"
+#include "graph/proto/proto_writer.h"
+#include "graph/strings.h"
+#include "graph/text/printer.h"
+#include "tests/formats/support.h"
+#include "tests/support/modules.h"
+#include "tests/support/random_module.h"
+
+namespace hloom {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::Field;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+constexpr char kNegate[] = "ENTRY e { c = s32[2] constant({1, 2}) n = s32[2] negate(c) }";
+
+LoadedModule Load(std::string bytes) {
+  auto loaded = ReadModuleBytes(std::move(bytes), "in");
+  if (!loaded.ok()) throw std::runtime_error(std::string(loaded.status().message()));
+  return *std::move(loaded);
+}
+
+std::string TextOf(std::string bytes) { return PrintModule(*Load(std::move(bytes)).module); }
+
+std::string ErrorOf(std::string bytes) {
+  return std::string(ReadModuleBytes(std::move(bytes), "in").status().message());
+}
+
+WrittenModule Written(std::string bytes, const ProtoOptions& options = {}) {
+  return WriteProto(*Load(std::move(bytes)).module, options).value();
+}
+
+// XLA lists instructions in an order of its own.
+std::multiset<std::string> Lines(const std::string& text) { return absl::StrSplit(text, '\n'); }
+
+auto IsLoss(const char* what, bool may_change_results) {
+  return AllOf(Field(&Loss::what, HasSubstr(what)),
+               Field(&Loss::may_change_results, may_change_results));
+}
+
+TEST(Proto, ReadsEveryAttributeAsXlaWroteIt) {
+  EXPECT_EQ(Lines(TextOf(DataFile("attributes.pb"))), Lines(DataFile("attributes.hlo")));
+}
+
+TEST(Proto, EveryAttributeSurvivesBothEncodingsAndKindsOfId) {
+  const std::string text = DataFile("attributes.hlo");
+  for (const ProtoOptions options :
+       {ProtoOptions{}, ProtoOptions{.as_text = true}, ProtoOptions{.small_ids = true}}) {
+    const WrittenModule written = Written(text, options);
+    EXPECT_THAT(written.losses, IsEmpty());
+    EXPECT_EQ(TextOf(written.bytes), text);
+    EXPECT_EQ(Written(written.bytes, options).bytes, written.bytes);
+  }
+}
+
+TEST(Proto, RandomModulesSurvive) {
+  for (int seed = 0; seed < 100; ++seed) {
+    // A proto has no way to tell these from absent ones.
+    const std::string text = TextOf(absl::StrReplaceAll(
+        RandomModuleText(seed), {{", lhs_batch_dims={}", ""}, {", rhs_batch_dims={}", ""}}));
+    const WrittenModule written = Written(text, {.as_text = seed % 4 == 0});
+    ASSERT_THAT(written.losses, IsEmpty()) << "seed " << seed;
+    ASSERT_EQ(TextOf(written.bytes), text) << "seed " << seed;
+  }
+}
+
+TEST(Proto, LiteralsAreBitExact) {
+  for (const Literal& literal : LiteralsOfEveryType()) {
+    Module module;
+    Computation& entry = module.AddComputation("e");
+    entry.set_root(entry.Add(
+        {.opcode = Opcode::kConstant, .shape = literal.shape, .literal = module.Keep(literal)}));
+    module.set_entry(entry);
+    module.header.result_shape = literal.shape;
+    const LoadedModule loaded = Load(WriteProto(module, {})->bytes);
+    EXPECT_TRUE(loaded.module->entry().root().literal().HasSameValues(literal))
+        << literal.shape.text();
+  }
+}
+
+TEST(Proto, SmallIdsFit31Bits) {
+  EXPECT_THAT(Written(kNegate, {.as_text = true}).bytes, HasSubstr("root_id: 4294967297\n"));
+  EXPECT_THAT(Written(kNegate, {.as_text = true, .small_ids = true}).bytes,
+              HasSubstr("root_id: 2\n"));
+}
+
+TEST(Proto, NamesBecomeUniqueInTheModule) {
+  const std::string text = TextOf(
+      Written("f { x = f32[] parameter(0) } e { x = f32[] parameter(0) y = call(x), to_apply=f }")
+          .bytes);
+  EXPECT_THAT(text, AllOf(HasSubstr("ROOT %x = "), HasSubstr("call(%x.1)")));
+}
+
+TEST(Proto, AllEnvelopesHoldTheSameModule) {
+  const auto body = [](const std::string& name) {
+    const std::string text = TextOf(DataFile("dump/" + name));
+    return text.substr(text.find('\n'));
+  };
+  for (const char* name : {"hlo_proto.pb", "hlo_proto.pb.gz", "unoptimized_plain.pb",
+                           "unoptimized_delimited.pb", "unoptimized_text.txt"}) {
+    EXPECT_EQ(body(name), body("text.txt")) << name;
+  }
+  EXPECT_TRUE(Load(DataFile("dump/snapshot.pb")).module->header.is_scheduled);
+}
+
+TEST(Proto, SnapshotsGiveTheirArguments) {
+  for (const std::string name : {"snapshot.pb", "unoptimized_plain.pb", "unoptimized_delimited.pb",
+                                 "unoptimized_text.txt"}) {
+    const std::vector<Literal> arguments = Load(DataFile("dump/" + name)).arguments;
+    ASSERT_EQ(arguments.size(), 2) << name;
+    EXPECT_EQ(arguments[0].FloatAt(2), 3) << name;
+    EXPECT_EQ(arguments[1].bytes, std::string("\1\0\1", 3)) << name;
+  }
+}
+
+TEST(Proto, UnknownFieldsSurviveOrAreReported) {
+  // Field 1000 holds the number 7. In an instruction it takes the place of the end of its name.
+  const std::string unknown = "\xC0\x3E\x07";
+  const std::string plain = Written("e { c = s32[] constant(1) nabc = negate(c) }").bytes;
+  const std::string marked =
+      absl::StrReplaceAll(plain, {{"\x0a\x04nabc", "\x0a\x01n" + unknown}}) + unknown;
+
+  const WrittenModule again = Written(marked);
+  EXPECT_THAT(again.losses, IsEmpty());
+  EXPECT_EQ(again.bytes.size(), marked.size());
+  const LoadedModule loaded = Load(again.bytes);
+  EXPECT_TRUE(Named(*loaded.module, "n").IsOpaque());
+  const auto both = ElementsAre(IsLoss("module's proto field #1000", false),
+                                IsLoss("instruction's proto field #1000", true));
+  EXPECT_THAT(LossesInText(*loaded.module), both);
+  EXPECT_THAT(Written(marked, {.as_text = true}).losses, both);
+}
+
+TEST(Proto, ReportsWhatOnlyTextCanHold) {
+  EXPECT_THAT(Written("e { c = f32[] constant(1) n = negate(c), hurry=true }").losses,
+              ElementsAre(IsLoss("hurry", true)));
+  EXPECT_THAT(Written("HloModule m, num_partitions=2\ne { c = f32[] constant(1) }").losses,
+              ElementsAre(IsLoss("num_partitions", false)));
+  EXPECT_THAT(Written("e { c = f32[] constant(nan(0x5)) }", {.as_text = true}).losses,
+              ElementsAre(IsLoss("NaN", false)));
+}
+
+TEST(Proto, AnElidedConstantStaysUnknown) {
+  const WrittenModule written = Written("e { c = f32[99] constant({...}) }");
+  EXPECT_THAT(written.losses, ElementsAre(IsLoss("{...}", false)));
+  EXPECT_THAT(TextOf(written.bytes), HasSubstr("constant({...})"));
+}
+
+TEST(Proto, RefusesAnInconsistentModule) {
+  const std::string good = Written(kNegate, {.as_text = true, .small_ids = true}).bytes;
+  const std::array<const char*, 3> cases[] = {
+      {"operand_ids: 1", "operand_ids: 9", "it needs the id 9"},
+      {"operand_ids: 1", "operand_ids: 2", "it needs the id 2"},  // A cycle.
+      {"operand_ids: 1", "", "negate takes 1 operand(s), not 0"},
+      {"operand_ids: 1", "operand_ids: 1 called_computation_ids: 1", "it calls the id 1"},
+      {"id: 2\n    operand", "id: 1\n    operand", "another instruction has the id 1"},
+      {"root_id: 2", "root_id: 7", "nothing has the root's id"},
+      {"entry_computation_id: 1", "entry_computation_id: 5", "no computation has the entry's id"},
+      {"s32s: 2", "", "needs 8 bytes of values, but has 4"},
+      {"dimensions: 2", "dimensions: 200000000000", "but has 8"},
+      {"dimensions: 2", "dimensions: -2", "a dimension is negative"},
+      {"\"negate\"", "\"no op\"", "is no opcode"},
+      {"operand_ids: 1", "operand_ids: 1 hurry: true", "A binary proto would keep it"},
+  };
+  for (const auto& [from, to, cause] : cases) {
+    EXPECT_THAT(ErrorOf(absl::StrReplaceAll(good, {{from, to}})), HasSubstr(cause)) << to;
+  }
+}
+
+// The wire format cannot tell a message that ends between two fields from a shorter one.
+TEST(Proto, AFileCutOffIsAnErrorOrHasAllItsComputations) {
+  for (const std::string name : {"hlo_proto.pb", "hlo_proto.pb.gz", "unoptimized_delimited.pb"}) {
+    const std::string bytes = DataFile("dump/" + name);
+    for (size_t size = 0; size < bytes.size(); ++size) {
+      const auto loaded = ReadModuleBytes(bytes.substr(0, size), "in");
+      if (!loaded.ok()) continue;
+      ASSERT_EQ(name, "hlo_proto.pb") << size;
+      ASSERT_EQ(PrintModule(*loaded->module), TextOf(bytes)) << size;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hloom

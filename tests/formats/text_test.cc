@@ -1,0 +1,151 @@
+// HLO text: what is read, what is printed, and what is refused.
+#include <gmock/gmock.h>
+
+#include "absl/strings/str_replace.h"
+#include "graph/limits.h"
+#include "graph/text/literal_text.h"
+#include "graph/text/printer.h"
+#include "graph/text/reader.h"
+#include "tests/formats/support.h"
+#include "tests/support/modules.h"
+#include "tests/support/random_module.h"
+
+namespace hloom {
+namespace {
+
+using testing::HasSubstr;
+
+std::string Reprinted(std::string text) { return PrintModule(*ModuleFrom(std::move(text))); }
+
+std::string ErrorOf(std::string text) {
+  return std::string(ReadHloText(std::move(text), "in.hlo").status().message());
+}
+
+std::string Entry(const std::string& body) { return StrCat("ENTRY e {\n", body, "\n}\n"); }
+
+std::string Repeated(const std::string& piece, int count) {
+  std::string text;
+  for (int i = 0; i < count; ++i) text += piece;
+  return text;
+}
+
+TEST(Text, PrintsEveryAttributeAsItWasRead) {
+  const std::string text = DataFile("attributes.hlo");
+  EXPECT_EQ(Reprinted(text), text);
+}
+
+TEST(Text, RandomModulesPrintTheSameTwice) {
+  for (int seed = 0; seed < 100; ++seed) {
+    const std::string printed = Reprinted(RandomModuleText(seed));
+    ASSERT_EQ(Reprinted(printed), printed) << "seed " << seed;
+  }
+}
+
+TEST(Text, TheWayAFileWasSavedDoesNotMatter) {
+  const std::string text = DataFile("attributes.hlo");
+  for (const std::string& saved :
+       {absl::StrReplaceAll(text, {{"\n", "\r\n"}}), absl::StrReplaceAll(text, {{"\n", "\r"}}),
+        "\xEF\xBB\xBF" + text, text.substr(0, text.size() - 1), "// note\n/* { */\n\n" + text,
+        absl::StrReplaceAll(text, {{"\n", " // note \"{\n"}}),
+        absl::StrReplaceAll(text, {{"\n  ", "\n\t"}}), absl::StrReplaceAll(text, {{"%", ""}}),
+        absl::StrReplaceAll(text, {{"), metadata", "),\n      metadata"}})}) {
+    EXPECT_EQ(Reprinted(saved), text) << saved.substr(0, 400);
+  }
+}
+
+TEST(Text, ReadsOlderAndShorterSpellings) {
+  const std::string expected = Reprinted(
+      "HloModule module_e\n" + Entry("c = f32[2]{0} constant({1, 2})\nROOT n = f32[2] negate(c)"));
+  for (const char* text :
+       {"HloModule module_e:\n%e () -> f32[2] {\n%c = f32[2]{0} constant(f32[2] {1, 2})\n"
+        "ROOT %n = f32[2]{0} negate(f32[2]{0} %c)\n}",
+        "e { c = f32[2] constant({1,2}) n = negate(c) }"}) {
+    EXPECT_EQ(Reprinted(text), expected) << text;
+  }
+}
+
+TEST(Text, KeepsWhatItDoesNotKnow) {
+  const std::string line = R"(%y = f32[] levitate(%x), height={a=[1,2],b="}"}, mode=fast)";
+  const std::string printed =
+      Reprinted("HloModule m, mood={calm}\n" + Entry("x = f32[] parameter(0)\n" + line));
+  EXPECT_THAT(printed, HasSubstr(line));
+  EXPECT_THAT(printed, HasSubstr(", mood={calm}"));
+}
+
+TEST(Text, NamesOfEveryLengthEndWhereTheyShould) {
+  const std::string letters = Repeated("aZ_0.9-zA", 8);
+  for (size_t length = 1; length < letters.size(); ++length) {
+    const std::string name = letters.substr(0, length);
+    const auto module = ModuleFrom(StrCat("e{", name, "=f32[] parameter(0) n=negate(", name, ")}"));
+    EXPECT_EQ(module->entry().root().operand(0).name(), name);
+  }
+}
+
+TEST(Text, LiteralsAreBitExact) {
+  for (const Literal& literal : LiteralsOfEveryType()) {
+    std::string text;
+    AppendLiteral(text, literal);
+    Scanner scanner(text);
+    EXPECT_TRUE(ReadLiteral(scanner, literal.shape).HasSameValues(literal)) << literal.shape.text();
+  }
+}
+
+TEST(Text, SpellsSpecialNumbersSoThatXlaReadsThemBack) {
+  const auto module = ModuleFrom(Entry("c = f32[5] constant({-0, nan(0x1), -nan, -inf, 1e-60})"));
+  const Literal& values = module->entry().root().literal();
+  const uint32_t expected[] = {0x80000000, 0x7f800001, 0xffc00000, 0xff800000, 0};
+  for (int i = 0; i < 5; ++i) EXPECT_EQ(values.BitsAt(i), expected[i]);
+  EXPECT_THAT(PrintModule(*module), HasSubstr("{-0.0, nan(0x1), -nan, -inf, 0}"));
+}
+
+TEST(Text, ErrorsShowThePlace) {
+  EXPECT_EQ(ErrorOf(Entry("  n = f32[] negate(x)")),
+            "in.hlo:2:20: error: %x is not defined above in %e\n"
+            "    2 |   n = f32[] negate(x)\n"
+            "      |                    ^");
+}
+
+TEST(Text, RefusesWhatIsMalformedOrTooLarge) {
+  const std::string x = "x = f32[] parameter(0)\n";
+  std::string calls = "c0 { " + x + "}\n";
+  for (int i = 1; i <= kMaxCallDepth + 1; ++i) {
+    StrAppend(calls, "c", i, " { ", x, "y = f32[] call(x), to_apply=c", i - 1, "}\n");
+  }
+  const std::pair<std::string, const char*> cases[] = {
+      {Entry("a = f32[] negate(b)\nb = f32[] negate(a)"), "%b is not defined above"},
+      {Entry(x + "y = f32[] call(x), to_apply=e"), "the computation %e is not defined above"},
+      {Entry(x + "x = f32[] negate(x)"), "%x is defined twice"},
+      {Entry(x + "y = f32[] add(x)"), "add takes 2 operand(s), not 1"},
+      {Entry(x + "y = f32[] negate(s32[] x)"), "%x is f32[], not s32[]"},
+      {Entry("x = f32[] parameter(1)"), "has no parameter 0"},
+      {Entry("x = f32[] parameter(4000000000)"), "out of range"},
+      {Entry("c = f32[3] constant({1, 2})"), "needs 3 values, but 2 are given"},
+      {Entry("c = f32[1000000,1000000] constant({{1}})"), "needs 1000000 values"},
+      {Entry("c = s4[] constant(8)"), "8 is out of range for s4"},
+      {Entry("c = f16[] constant(1e9)"), "1e9 is out of range for f16"},
+      {Entry("x = f33[] parameter(0)"), "'f33' is no element type"},
+      {Entry("x = f32[2,2]{0,0} parameter(0)"), "does not name each"},
+      {Entry("x = f32[4294967296,4294967296] parameter(0)"), "more than 281474976710656 elements"},
+      {Entry("x = f32[99999999999999999999] parameter(0)"), "exceeds 64 bits"},
+      {Entry("x = f32[" + Repeated("1,", kMaxRank) + "1] parameter(0)"), "the limit is 64"},
+      {Entry("x = " + Repeated("(", 100000) + Repeated(")", 100000)), "tuples nest deeper than 64"},
+      {Entry(x + "y = " + Repeated("negate(", 100000)), "instructions nest deeper than 64"},
+      {calls, "calls nest deeper than 256"},
+      {Entry(x) + "HloModule second", "--split-input-file"},
+      {Entry("x = f32[] parameter(0), metadata={op_name=\"x}"), "this string never ends"},
+      {Entry(x) + "/* open", "this comment never ends"},
+  };
+  for (const auto& [text, cause] : cases) {
+    EXPECT_THAT(ErrorOf(text), HasSubstr(cause)) << text.substr(0, 200);
+  }
+}
+
+TEST(Text, AFileCutOffAnywhereIsAnError) {
+  const std::string text = DataFile("attributes.hlo");
+  for (size_t size = 0; size + 1 < text.size(); ++size) {
+    ASSERT_THAT(ErrorOf(text.substr(0, size)), testing::StartsWith("in.hlo:")) << size;
+  }
+}
+
+}  // namespace
+}  // namespace hloom

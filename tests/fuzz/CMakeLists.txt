@@ -1,0 +1,12 @@
+# tests/fuzz/run sets HLOOM_FUZZ and the sanitizers. Other builds only see that the targets compile.
+if(HLOOM_FUZZ)
+  foreach(target text proto npy)
+    add_executable(fuzz_${target} targets.cc)
+    target_compile_definitions(fuzz_${target} PRIVATE HLOOM_FUZZ_TARGET=${target})
+    target_link_libraries(fuzz_${target} PRIVATE hloom_input hloom_verifier -fsanitize=fuzzer)
+  endforeach()
+else()
+  add_library(fuzz_targets OBJECT targets.cc)
+  target_compile_definitions(fuzz_targets PRIVATE HLOOM_FUZZ_TARGET=text)
+  target_compile_options(fuzz_targets PRIVATE -O0)
+endif()
