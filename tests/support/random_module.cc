@@ -2,6 +2,7 @@
 #include "tests/support/random_module.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 #include "absl/strings/str_join.h"
@@ -102,7 +103,9 @@ class LoopWriter {
     AddCounter();
     Terms carried;
     for (int64_t count = program_.Between(0, 3); count > 0; --count) {
-      carried.push_back(Carry(scope_.AnyInEitherMemory()));
+      const bool is_twin = !carried.empty() && program_.OneIn(3);
+      carried.push_back(
+          Carry(is_twin ? scope_.Like(carried[0].shape) : scope_.AnyInEitherMemory()));
       body_.Keep(carried.back());
     }
     if (!scope_.counters.empty()) {
@@ -111,6 +114,7 @@ class LoopWriter {
     AddSteps(body_, program_.Between(1, 4));
     const Terms unused = body_.Unused();
     for (const Term& slot : carried) Advance(slot);
+    if (carried.size() > 1 && program_.OneIn(4)) Rotate(carried);
     for (const Term& term : unused) {
       if (term.shape.element_count() <= 1024) Collect(body_.Readable(term));
     }
@@ -161,6 +165,15 @@ class LoopWriter {
     } else {
       const Term mixed = RandomBinary(body_, body_.Readable(slot), other);
       next_[slot.name] = slot.on_host ? body_.ToHost(mixed) : mixed;
+    }
+  }
+
+  // Slots of one shape trade places, or get the same next value.
+  void Rotate(const Terms& carried) {
+    for (const Term& slot : carried) {
+      const Term& other = carried[program_.Below(std::ssize(carried))];
+      if (other.shape != slot.shape || other.on_host != slot.on_host) continue;
+      next_[slot.name] = program_.OneIn(2) ? other : next_[other.name];
     }
   }
 
@@ -221,6 +234,40 @@ class LoopWriter {
   bool covers_rows_ = false;  // The counter visits 0 to trips - 1.
 };
 
+// Control flow on bare arrays, without tuples. The loop's length depends on its data.
+void AddBareControlFlow(Scope& scope) {
+  Program& program = scope.program;
+  const auto callee = [&](const Term& argument, const std::function<Term(Scope&, Term)>& body) {
+    Scope inner(program, Scope::kCallee, &scope);
+    const Term root = body(inner, inner.Import(argument));
+    return program.Define("bare", inner.Text(root));
+  };
+  const auto turn = [&](Scope& inner, const Term& a) {
+    if (a.rank() == 0 || program.OneIn(3)) return a;
+    return inner.Move("reverse", a.extents(), {a}, ", dimensions={0}");
+  };
+  if (program.OneIn(2)) {
+    const Term a = scope.Any();
+    const Terms operands = {scope.Like(Shape::Scalar(kPred)), a, scope.Like(a.shape)};
+    std::string callees = ", true_computation=" + callee(a, turn);
+    callees += ", false_computation=" + callee(a, turn);
+    return scope.Keep(scope.Move("conditional", a.extents(), operands, callees));
+  }
+  const Shape shape = Shape::Array(kS32, IntList{program.Between(1, 5)});
+  const IntList& extents = shape.dimensions();
+  const Term start = scope.Move("and", extents, {scope.Like(shape), scope.Splat(shape, 7)});
+  std::string callees = ", condition=" + callee(start, [&](Scope& inner, const Term& a) {
+                          const Term head =
+                              inner.Reshape(inner.Move("slice", {1}, {a}, ", slice={[0:1]}"), {});
+                          return inner.Compute("compare", Shape::Scalar(kPred),
+                                               {head, inner.Integer(6)}, 1, ", direction=LT");
+                        });
+  callees += ", body=" + callee(start, [&](Scope& inner, const Term& a) {
+               return inner.Move("add", extents, {turn(inner, a), inner.Splat(shape, 2)});
+             });
+  scope.Keep(scope.Move("while", extents, {start}, callees));
+}
+
 void AddSteps(Scope& scope, int64_t steps) {
   constexpr int kDeepest = 2;
   for (; steps > 0; --steps) {
@@ -231,6 +278,8 @@ void AddSteps(Scope& scope, int64_t steps) {
       AddConditional(scope);
     } else if (choice >= 2 && choice <= 4) {
       LoopWriter(scope).Write();
+    } else if (choice == 5 && scope.program.OneIn(2)) {
+      AddBareControlFlow(scope);
     } else {
       scope.Keep(RandomOperation(scope));
     }

@@ -10,7 +10,7 @@ struct RandomModuleOptions {
   int steps = 12;           // In the entry. A step is one op, idiom, loop, branch or call.
   bool host_memory = true;  // Host parameters and results, and placement annotations.
   bool narrow_floats = true;
-  bool rare_ops = true;  // Sorts, windows and convolutions.
+  bool rare_ops = true;  // Sorts, top-k, windows, convolutions, batch norms and long sums.
 };
 
 // HLO text as a front end would dump it: unscheduled, with loops (some of no trips), branches,

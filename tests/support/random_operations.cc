@@ -134,7 +134,12 @@ Term Broadcast(Scope& scope) {
   IntList extents = a.extents();
   const bool is_large = a.shape.element_count() > kMostElements / 16;
   extents.insert(extents.begin() + at, is_large ? 1 : scope.program.Extent());
-  return scope.Broadcast(a, extents, Without(Sequence(a.rank() + 1), at));
+  IntList mapping = Without(Sequence(a.rank() + 1), at);
+  if (a.rank() > 1 && scope.program.OneIn(6)) {
+    std::swap(extents[mapping[0]], extents[mapping[1]]);
+    std::swap(mapping[0], mapping[1]);
+  }
+  return scope.Broadcast(a, extents, mapping);
 }
 
 Term Reshape(Scope& scope) {
@@ -372,7 +377,6 @@ Term Rank(Scope& scope) {
 
 Term Window(Scope& scope) {
   Program& program = scope.program;
-  if (!program.options.rare_ops) return Binary(scope);
   const int64_t length = program.Between(3, 8);
   const int64_t stride = program.Between(1, 2);
   const int64_t places = (length - 2) / stride + 1;
@@ -390,10 +394,64 @@ Term Window(Scope& scope) {
       StrCat(", window={size=3 stride=", stride, " pad=1_0}, dim_labels=b0f_0io->b0f"));
 }
 
+Term TopK(Scope& scope) {
+  IntList extents = AnyArray(scope).extents();
+  if (extents.back() == 0) return Binary(scope);
+  // Without negative zeros, which some orders put below the positive ones.
+  Terms results = {scope.Move("abs", extents, {scope.Exact(Shape::Array(kF32, extents))})};
+  const std::string call = StrCat("topk(", results[0].name, "), largest=true, k=");
+  extents.back() = scope.program.Between(1, extents.back());
+  results[0].shape = Shape::Array(kF32, extents);
+  results.push_back({"", Shape::Array(kS32, extents)});
+  const Term both = scope.Write(TupleOf(results), StrCat(call, extents.back()));
+  scope.Keep(scope.Element(both, 0, results[0]));
+  return scope.Element(both, 1, results[1]);
+}
+
+Term BatchNorm(Scope& scope) {
+  const Term a = scope.Convert(AnyNumbers(scope), kF32);
+  const int64_t feature = scope.program.Below(a.rank());
+  const Shape each = Shape::Array(kF32, IntList{a.extents()[feature]});
+  const Terms operands = {a, scope.Like(each), scope.Like(each), scope.Like(each),
+                          scope.Move("abs", each.dimensions(), {scope.Like(each)})};
+  return scope.Compute("batch-norm-inference", a.shape, operands,
+                       (a.bound + operands[3].bound) * operands[1].bound + operands[2].bound,
+                       StrCat(", epsilon=1, feature_index=", feature));
+}
+
+// Too long for one block.
+Term LongSum(Scope& scope) {
+  const Term row = scope.Like(Shape::Array(kF32, IntList{6}));
+  const Term rows = scope.Broadcast(row, {scope.program.Pick({22528, 22531}), 6}, {1});
+  return Reduced(scope, rows, {0, 1});
+}
+
+Term Rare(Scope& scope) {
+  if (!scope.program.options.rare_ops) return Binary(scope);
+  const bool is_long = scope.depth() == 0 && scope.program.OneIn(10);
+  return is_long ? LongSum(scope) : scope.program.Pick({Window, Window, TopK, BatchNorm})(scope);
+}
+
+// What keeps rewrites away from an instruction.
+Term Pinned(Scope& scope) {
+  const Term a = scope.AnyInEitherMemory();
+  if (scope.program.OneIn(2)) {
+    return scope.Move("custom-call", a.extents(), {a},
+                      R"(, custom_call_target="Sharding", sharding={replicated})");
+  }
+  const Term before = scope.AnyInEitherMemory();
+  const Term b = scope.Readable(a);
+  return scope.Move(scope.program.OneIn(2) ? "copy" : "reshape", b.extents(), {b},
+                    StrCat(", control-predecessors={", before.name, "}"));
+}
+
 Term ThroughTuples(Scope& scope) {
   const Terms packed = {scope.AnyInEitherMemory(), scope.AnyInEitherMemory()};
   Term tuple = scope.Tuple(packed);
   if (scope.program.OneIn(3)) tuple = scope.Element(scope.Tuple({packed[1], tuple}), 1, tuple);
+  if (!packed[0].on_host && !packed[1].on_host && scope.program.OneIn(6)) {
+    tuple = scope.Write(tuple.shape, "copy(" + tuple.name + ")");
+  }
   if (scope.program.OneIn(2)) tuple = scope.Write(tuple.shape, "opt-barrier(" + tuple.name + ")");
   if (scope.program.OneIn(2)) scope.Keep(scope.Element(tuple, 0, packed[0]));
   return scope.Element(tuple, 1, packed[1]);
@@ -446,7 +504,7 @@ Term RandomOperation(Scope& scope) {
       Unary,     Unary,  Binary,    Binary,  Binary,          Select,      Convert,       Source,
       Broadcast, Pad,    Reshape,   Reshape, Transpose,       Transpose,   Slice,         Slice,
       Update,    Update, Dot,       Dot,     GatherOrScatter, Concatenate, ThroughTuples, Reduce,
-      Reduce,    Rank,   Normalize, Window,  Offload,         Offload,     Siblings};
+      Reduce,    Rank,   Normalize, Rare,    Pinned,          Offload,     Offload,       Siblings};
   return kChoices[scope.program.Below(kChoices.size())](scope);
 }
 

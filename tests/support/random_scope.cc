@@ -98,7 +98,7 @@ Term Scope::Write(Shape shape, const std::string& operation) {
 
 Term Scope::Move(std::string_view opcode, const IntList& extents, const Terms& operands,
                  const std::string& attributes) {
-  const Term& data = operands[opcode == "select" ? 1 : 0];
+  const Term& data = operands[opcode == "select" || opcode == "conditional" ? 1 : 0];
   Term term = Write(Shape::Array(data.type(), extents),
                     StrCat(opcode, "(", NamesText(operands), ")", attributes));
   for (const Term& operand : operands) {
@@ -320,10 +320,37 @@ Term Scope::Fresh(Shape shape, bool may_be_on_host) {
   if (kind != kLoopBody || shape.rank() > 3 || program.OneIn(3)) return from_parent(shape);
   IntList extents = shape.dimensions();
   extents.insert(extents.begin(), std::max<int64_t>(trips, 1));
-  const Term stack = from_parent(Shape::Array(shape.type(), extents));
+  const Shape whole = Shape::Array(shape.type(), extents);
+  const Term stack = program.OneIn(3) ? Import(parent->Prepared(whole)) : from_parent(whole);
   extents[0] = 1;
   return Reshape(DynamicSlice(stack, extents, {program.OneIn(4) ? Offset() : counters.back()}),
                  shape.dimensions());
+}
+
+Term Scope::Prepared(Shape shape) {
+  const auto source = [&](ElementType type, const IntList& extents) {
+    const Shape wanted = Shape::Array(type, extents);
+    return program.OneIn(3) ? Prepared(wanted) : Readable(Fresh(wanted));
+  };
+  const IntList& extents = shape.dimensions();
+  const IntList permutation = program.Permutation(shape.rank());
+  IntList others(extents.size());
+  for (size_t d = 0; d < extents.size(); ++d) others[permutation[d]] = extents[d];
+  switch (program.Below(6)) {
+    case 0:
+      return Convert(source(program.Type(), extents), shape.type());
+    case 1:
+      return Reshape(source(shape.type(), others), extents);
+    case 2: {
+      const Term term = source(shape.type(), extents);
+      return RandomBinary(*this, term, Like(shape));
+    }
+    case 3:
+      return Move("reverse", extents, {source(shape.type(), extents)},
+                  ", dimensions=" + ListText({permutation[0]}));
+    default:
+      return Transpose(source(shape.type(), others), permutation);
+  }
 }
 
 Term Scope::NextInput(Term like) {

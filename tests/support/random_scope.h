@@ -129,6 +129,7 @@ class Scope {
   int64_t trips = 0;  // At most, of a loop body.
 
  private:
+  Term Prepared(Shape shape);  // A stack that is rearranged or converted ahead of its loop.
   Term NextInput(Term like);
   Term Annotate(const Term& term, bool to_host);
   Terms Starts(const Term& base, const Terms& row);
