@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "emit/cuda/spelling.h"
 #include "graph/strings.h"
@@ -20,12 +21,30 @@ class CodeWriter {
   template <typename... Pieces>
   void Open(const Pieces&... pieces) {
     Line(pieces..., " {");
-    indent_ += kIndent;
+    Indent();
   }
+
+  void Indent() { indent_ += kIndent; }
 
   void Close(std::string_view after = "") {
     indent_ -= kIndent;
     Line("}", after);
+  }
+
+  // The items between commas, over as many lines as they need.
+  void List(std::string line, const std::vector<std::string>& items, std::string_view end) {
+    for (const std::string& item : items) {
+      const bool is_first = &item == items.data();
+      if (!is_first) line += ',';
+      if (indent_ + line.size() + item.size() + end.size() >= kColumns) {
+        Line(line);
+        line.assign(2 * kIndent, ' ');
+      } else if (!is_first) {
+        line += ' ';
+      }
+      line += item;
+    }
+    Line(line, end);
   }
 
   // `text` may be the user's.
@@ -35,6 +54,7 @@ class CodeWriter {
 
  private:
   static constexpr int kIndent = 2;
+  static constexpr size_t kColumns = 100;
 
   std::string text_;
   int indent_ = 0;

@@ -1,34 +1,210 @@
 #include "graph/analysis/kernel_support.h"
 
+#include <algorithm>
+#include <bit>
+
 #include "graph/analysis/kernel_form.h"
+#include "graph/custom_calls.h"
 #include "graph/strings.h"
 
 namespace hloom {
+namespace {
+
+using enum Opcode;
+
+// 32,764 bytes of parameters, which CUDA allows from 12.1 on, less room for constants and scratch.
+constexpr int kMostBuffers = 4000;
+constexpr int64_t kSortSharedBytes = 40 << 10;
+constexpr int64_t kMaxSortTile = 4096;
+constexpr int64_t kMinSortSlots = 512;
+
+bool HasOneDevice(const Instruction& instruction) {
+  const ModuleHeader& header = instruction.parent().module().header;
+  return header.replica_count == 1 && header.num_partitions == 1;
+}
+
+bool IsKnownGenerator(const Instruction& op) {
+  const Shape state = op.operand(0).shape();
+  if (op.shape().leaf_count() != 2 || state.type() != ElementType::kU64 || state.rank() != 1) {
+    return false;
+  }
+  const ElementType type = op.shape().leaf(1).type();
+  const std::string& algorithm = op.Get(attr::kAlgorithm);
+  const bool is_philox = algorithm == "rng_philox" || algorithm == "rng_default";
+  return IsInteger(type) && BitWidth(type) >= 8 && (is_philox || algorithm == "rng_three_fry") &&
+         (state.element_count() == 2 || (is_philox && state.element_count() == 3));
+}
+
+bool NeedsOrder(const Instruction& op) {
+  if (op.Is(kCompare)) return op.Get(attr::kDirection) != "EQ" && op.Get(attr::kDirection) != "NE";
+  return op.Is(kCbrt) || op.Is(kClamp) || op.Is(kMaximum) || op.Is(kMinimum) || op.Is(kRemainder);
+}
+
+// A bitcast counts in bytes, so it cannot split or join types that do not fill theirs.
+bool SplitsPaddedBytes(const Instruction& bitcast) {
+  const ElementType from = bitcast.operand(0).shape().type();
+  const ElementType to = bitcast.shape().type();
+  const auto is_padded = [](ElementType type) {
+    return BitWidth(type) < 8 || type == ElementType::kPred;
+  };
+  return ByteWidth(from) != ByteWidth(to) && (is_padded(from) || is_padded(to));
+}
+
+// Beside the elemental ops, these can stand in a fusion or a reducer.
+bool IsPlumbing(const Instruction& op) {
+  return op.Is(kParameter) || op.Is(kTuple) || op.Is(kGetTupleElement) || op.Is(kCall) ||
+         op.Is(kFusion) || op.Is(kCopy) || op.Is(kOptBarrier) || IsShardingHint(op);
+}
+
+std::string WhyNotAddressable(Shape shape) {
+  for (Shape leaf : shape.leaves()) {
+    if (!leaf.IsArray()) continue;
+    if (leaf.spec().dynamic_mask != 0) return StrCat(leaf.text(), " has a dynamic extent");
+    if (!leaf.IsDense()) return StrCat("kernels cannot address the tiled or packed ", leaf.text());
+  }
+  return "";
+}
+
+std::string WhyNotEmitted(const Instruction& op, bool is_hero);
+
+std::string WhyNotInCallees(const Instruction& op, const std::vector<const Instruction*>& heroes) {
+  for (const Computation* callee : op.callees()) {
+    for (const Instruction& node : callee->instructions()) {
+      const bool is_hero = !IsElemental(node) && std::ranges::count(heroes, &node) > 0;
+      std::string cause = WhyNotEmitted(node, is_hero);
+      if (!cause.empty()) return StrCat("in %", node.name(), ", ", cause);
+    }
+  }
+  return "";
+}
+
+std::string WhyNotOnItsOwn(const Instruction& op, bool is_hero) {
+  if (op.Is(kConstant) && op.literal().HasElidedPart()) {
+    return "the values are elided as {...}; dump with --xla_dump_large_constants, or use the "
+           ".hlo.pb";
+  }
+  if (!is_hero && !IsElemental(op) && !IsPlumbing(op)) {
+    const bool needs_root = op.Is(kScatter) || StandaloneOp(op) != nullptr;
+    return needs_root ? StrCat(op.opcode_text(), " cannot be fused in this way")
+                      : StrCat("there is no kernel for ", op.opcode_text());
+  }
+  return WhyNotAddressable(op.shape());
+}
+
+std::string WhyNotEmitted(const Instruction& op, bool is_hero) {
+  const std::string cause = WhyNotOnItsOwn(op, is_hero);
+  return cause.empty() ? WhyNotInCallees(op, {}) : cause;
+}
+
+std::vector<const Instruction*> HeroesOf(const Instruction& instruction) {
+  if (const Instruction* op = StandaloneOp(instruction)) return {op};
+  std::vector<const Instruction*> heroes;
+  for (const KernelOutput& output : OutputsOf(instruction)) {
+    const Instruction* hero = InPlaceHero(instruction, output);
+    if (hero != nullptr && hero->Is(kScatter)) heroes.push_back(hero);
+  }
+  return heroes;
+}
+
+const Instruction* SortIn(const Instruction& instruction) {
+  const Instruction* op = StandaloneOp(instruction);
+  return op != nullptr && (op->Is(kSort) || op->Is(kTopK)) ? op : nullptr;
+}
+
+}  // namespace
 
 bool IsElemental(const Instruction& instruction) {
   switch (instruction.opcode()) {
-    case Opcode::kConstant:
-    case Opcode::kConvolution:
-    case Opcode::kDot:
-    case Opcode::kIota:
-    case Opcode::kReduce:
-    case Opcode::kReduceWindow:
+    case kConstant:
+    case kDot:
+    case kFft:
+    case kGetDimensionSize:
+    case kIota:
+    case kMap:
+    case kReduce:
+    case kReduceWindow:
+    case kSelectAndScatter:
       return true;
+    case kBitcast:
+      return instruction.shape().IsArray() && !SplitsPaddedBytes(instruction);
+    case kConvolution:
+      return instruction.operand_count() == 2;
+    case kPartitionId:
+    case kReplicaId:
+      return HasOneDevice(instruction);
+    case kRngBitGenerator:
+      return IsKnownGenerator(instruction);
+    case kStochasticConvert:
+      return false;
     default:
-      return instruction.shape().IsArray() && instruction.HasTrait(kElementwise | kMovesData);
+      return instruction.shape().IsArray() && instruction.HasTrait(kElementwise | kMovesData) &&
+             !(IsComplex(instruction.operand(0).shape().type()) && NeedsOrder(instruction));
   }
+}
+
+const Instruction* StandaloneOp(const Instruction& instruction) {
+  const Instruction& op = instruction.Is(kFusion) ? instruction.callee().root() : instruction;
+  return op.Is(kSort) || op.Is(kTopK) || op.Is(kCholesky) || op.Is(kTriangularSolve) ? &op
+                                                                                     : nullptr;
 }
 
 std::string WhyNoKernel(const Instruction& instruction) {
-  if (instruction.Is(Opcode::kFusion) || instruction.Is(Opcode::kScatter) ||
-      IsElemental(instruction)) {
-    return "";
+  // A copy within the device runs at its start, in stream order.
+  if (instruction.Is(kCopyDone)) return "";
+  int buffers = instruction.shape().leaf_count();
+  bool touches_host = instruction.shape().HasHostLeaf();
+  for (const Instruction& operand : instruction.operands()) {
+    if (std::string cause = WhyNotAddressable(operand.shape()); !cause.empty()) return cause;
+    buffers += operand.shape().leaf_count();
+    touches_host |= operand.shape().HasHostLeaf();
   }
-  return StrCat("there is no kernel for ", instruction.opcode_text());
+  if (touches_host) return "it computes on host memory, which only transfers can reach";
+  if (buffers > kMostBuffers) {
+    return StrCat("it has ", buffers, " operands and results, and a kernel takes ", kMostBuffers);
+  }
+  if (const Instruction* sort = SortIn(instruction); sort && SortPlan(*sort).length > INT32_MAX) {
+    return "it sorts more than 2^31 elements in a row";
+  }
+  const std::vector<const Instruction*> heroes = HeroesOf(instruction);
+  const bool is_hero = instruction.Is(kCopyStart) || std::ranges::count(heroes, &instruction) > 0;
+  const std::string cause = WhyNotOnItsOwn(instruction, is_hero);
+  return cause.empty() ? WhyNotInCallees(instruction, heroes) : cause;
 }
 
-int KernelLaunches(const Instruction& /*instruction*/) { return 1; }
+int KernelLaunches(const Instruction& instruction) {
+  if (instruction.Is(kCopyDone)) return 0;
+  const Instruction* sort = SortIn(instruction);
+  return sort != nullptr ? 1 + SortPlan(*sort).merges : 1;
+}
 
-int64_t KernelScratchBytes(const Instruction& /*instruction*/) { return 0; }
+// Merges read the order from one array of s32 and write it to another.
+int64_t KernelScratchBytes(const Instruction& instruction) {
+  const Instruction* sort = SortIn(instruction);
+  if (sort == nullptr) return 0;
+  const SortPlan plan(*sort);
+  return plan.rows * plan.length * ByteWidth(ElementType::kS32) * std::min(plan.merges, 2);
+}
+
+SortPlan::SortPlan(const Instruction& sort) {
+  const Shape input = sort.operand(0).shape();
+  dimension = sort.Is(kSort) ? sort.Get(attr::kDimensions)[0] : input.rank() - 1;
+  length = input.dimension(dimension);
+  rows = length == 0 ? 0 : input.element_count() / length;
+  int64_t slot_bytes = ByteWidth(ElementType::kS32);
+  for (int i = 0; i < sort.operand_count(); ++i) {
+    const auto is_read = [&](int number) {
+      const Instruction& parameter = sort.callee().parameter(number);
+      return parameter.HasUses() || parameter.IsRoot();
+    };
+    if (sort.Is(kSort) && !is_read(2 * i) && !is_read(2 * i + 1)) continue;
+    keys.push_back(i);
+    slot_bytes += ByteWidth(sort.operand(i).shape().type());
+  }
+  const auto most = static_cast<int64_t>(std::bit_floor<uint64_t>(
+      std::clamp<int64_t>(kSortSharedBytes / slot_bytes, 2, kMaxSortTile)));
+  tile = std::bit_ceil<uint64_t>(std::clamp<int64_t>(length, 2, most));
+  block_slots = std::max(tile, std::min(most, kMinSortSlots));
+  merges = length <= tile ? 0 : std::bit_width<uint64_t>((length - 1) / tile);
+}
 
 }  // namespace hloom

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "graph/instruction.h"
 
@@ -15,5 +16,23 @@ std::string WhyNoKernel(const Instruction& instruction);
 int KernelLaunches(const Instruction& instruction);
 // Device memory that it needs while it runs, beside its operands and results.
 int64_t KernelScratchBytes(const Instruction& instruction);
+
+// The op that a bare instruction or a fusion's root stands for, if that needs whole kernels to
+// itself: a sort, topk, cholesky or triangular-solve. Else null.
+const Instruction* StandaloneOp(const Instruction& instruction);
+
+// A sort or topk orders tiles in shared memory, then merges runs of them pairwise, a launch a
+// round.
+struct SortPlan {
+  explicit SortPlan(const Instruction& sort);
+
+  int64_t dimension = 0;
+  int64_t length = 0;
+  int64_t rows = 0;
+  std::vector<int> keys;    // The operands that decide the order.
+  int64_t tile = 0;         // A power of two.
+  int64_t block_slots = 0;  // Elements in a block's shared memory: a whole number of tiles.
+  int merges = 0;
+};
 
 }  // namespace hloom

@@ -16,7 +16,7 @@ if(HLOOM_BACKEND STREQUAL "")
 endif()
 message(STATUS "hloom back end: ${HLOOM_BACKEND}")
 
-# Sets `kernel_sources` and `program_sources`.
+# Sets `kernel_sources`.
 include(${CMAKE_CURRENT_SOURCE_DIR}/sources.cmake)
 
 set(CMAKE_CXX_STANDARD 17)
@@ -45,7 +45,7 @@ else()
   message(FATAL_ERROR "HLOOM_BACKEND is '${HLOOM_BACKEND}'; it must be cuda or host")
 endif()
 
-add_library(hloom_bundle runtime/api.cc runtime/runtime.cc ${backend_sources} ${program_sources}
+add_library(hloom_bundle runtime/api.cc runtime/runtime.cc ${backend_sources} program.cc
                          ${kernel_sources} ${HLOOM_CUSTOM_SOURCES})
 target_include_directories(hloom_bundle PUBLIC include runtime/${HLOOM_BACKEND} PRIVATE . runtime)
 target_link_libraries(hloom_bundle PUBLIC ${backend_libraries} Threads::Threads)

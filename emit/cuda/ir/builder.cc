@@ -57,6 +57,10 @@ Index KernelBuilder::CallForIndex(std::string_view stem, int64_t max, std::strin
   return Index(variable);
 }
 
+Index KernelBuilder::Clamped(std::string_view stem, Scalar value, int64_t max) {
+  return CallForIndex(stem, max, "ClampIndex", {value, AsScalar(max)});
+}
+
 Scalar KernelBuilder::Convert(Scalar scalar, ElementType type) {
   if (TypeOf(scalar) == type && !(*kernel_)[scalar].is_index) return scalar;
   return Call("converted", type, StrCat("Convert<", NameOf(type), ">"), {scalar});
@@ -87,6 +91,13 @@ Index KernelBuilder::Named(std::string_view stem, const Index& index, int64_t li
   const Atom& variable = kernel_->AddIndex(stem, 0, limit - 1);
   Append({.kind = Statement::kLet, .result = HolderOf(variable), .indices = {index}});
   return Index(variable);
+}
+
+Buffer KernelBuilder::Parameter(KernelParameter parameter, std::string name) {
+  const Shape shape = parameter.shape;
+  parameter.buffer = kernel_->Add(BufferInfo{std::move(name), BufferSpace::kGlobal, shape.type(),
+                                             shape.dimensions(), shape.Strides()});
+  return kernel_->parameters.emplace_back(parameter).buffer;
 }
 
 Buffer KernelBuilder::Allocate(BufferSpace space, std::string_view stem, ElementType type,

@@ -36,17 +36,26 @@ class KernelBuilder {
 
   Scalar Constant(const Literal& literal);  // Its first element.
   Scalar Zero(ElementType type) { return Constant(Literal::Zeros(Shape::Scalar(type))); }
+  Scalar Integer(ElementType type, int64_t value) {
+    return Constant(Literal::OfInteger(type, value));
+  }
   ElementType TypeOf(Scalar scalar) const { return (*kernel_)[scalar].type; }
   Scalar Call(std::string_view stem, ElementType type, std::string function, Scalars operands);
   // A call that gives an index from 0 to `max`.
   Index CallForIndex(std::string_view stem, int64_t max, std::string function, Scalars operands);
+  // `value` clamped to [0, max], as HLO clamps a start.
+  Index Clamped(std::string_view stem, Scalar value, int64_t max);
+  Scalar Not(Scalar flag) { return Call("opposite", ElementType::kPred, "Not", {flag}); }
   Scalar Convert(Scalar scalar, ElementType type);
   Scalar Select(Scalar flag, Scalar on_true, Scalar on_false);
   Scalar AsScalar(const Index& index);
+  Scalar AsInteger(const Index& index) { return Convert(AsScalar(index), ElementType::kS64); }
   Scalar IsZero(const Index& index);
   // A variable that holds `index`, for where that is known to lie in [0, limit).
   Index Named(std::string_view stem, const Index& index, int64_t limit);
 
+  // A pointer to an array of `parameter.shape`.
+  Buffer Parameter(KernelParameter parameter, std::string name);
   Buffer Allocate(BufferSpace space, std::string_view stem, ElementType type, IntList dimensions,
                   int64_t row_padding = 0);
   Buffer Variable(std::string_view stem, Scalar initial);

@@ -101,6 +101,7 @@ IndexList Delinearize(Index position, IntSpan extents);
 IndexList IndexAt(const Index& position, Shape shape);
 IntList RowMajorStrides(IntSpan extents);
 int64_t Product(IntSpan extents);
+inline int64_t CeilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // Holds where 0 <= index < limit.
 struct Bound {

@@ -72,10 +72,10 @@ using Body = std::vector<Statement>;
 
 // What the host passes for one parameter.
 struct KernelParameter {
-  enum Source : uint8_t { kOperand, kResult, kScratch, kConstant, kLaunchValue };
+  enum Source : uint8_t { kOperand, kResult, kScratch, kConstant };
 
   Source source = kOperand;
-  int number = 0;  // Of an operand, or of a launch value.
+  int number = 0;  // Of an operand.
   int leaf = 0;
   const Literal* literal = nullptr;  // A constant inside the kernel, to be stored as `shape`.
   Shape shape;

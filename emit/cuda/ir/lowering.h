@@ -34,6 +34,9 @@ struct LoweringStep {
   void (*run)(Kernel&);
 };
 
+// The name under which a kernel can be printed before the first step.
+inline constexpr std::string_view kGenerationStep = "kernel-generate";
+
 inline constexpr std::array kLoweringSteps = {
     LoweringStep{"kernel-flatten", Flatten},     LoweringStep{"kernel-unroll", Unroll},
     LoweringStep{"kernel-vectorize", Vectorize}, LoweringStep{"kernel-name-digits", NameDigits},

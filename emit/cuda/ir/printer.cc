@@ -15,12 +15,13 @@ class KernelPrinter {
 
   std::string Print() && {
     for (const std::string& comment : kernel_.comments) out_.Comment(comment);
-    out_.Line("__global__ void __launch_bounds__(", kBlockThreads, ") ", kernel_.name, "(");
+    std::vector<std::string> declarations;
     for (const KernelParameter& parameter : kernel_.parameters) {
-      out_.Line("    ", Declaration(parameter),
-                &parameter == &kernel_.parameters.back() ? "" : ",");
+      declarations.push_back(Declaration(parameter));
     }
-    out_.Open(")");
+    out_.List(StrCat("__global__ void __launch_bounds__(", kBlockThreads, ") ", kernel_.name, "("),
+              declarations, ") {");
+    out_.Indent();
     Print(kernel_.body);
     out_.Close();
     return std::move(out_).Take();

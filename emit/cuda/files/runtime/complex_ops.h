@@ -92,6 +92,25 @@ HLOOM_UNARY(ComplexOf<T>, Logistic) {
   return Divide(kOne, Add(kOne, Exponential(Negate(z))));
 }
 
+// From the roots of 1 - z and 1 + z, which keeps the branch cuts and small results right (Kahan,
+// 1987).
+HLOOM_UNARY(ComplexOf<T>, Asin) {
+  const ComplexOf<T> a = Sqrt(ComplexOf<T>{1 - z.re, -z.im});
+  const ComplexOf<T> b = Sqrt(ComplexOf<T>{1 + z.re, z.im});
+  return {atan2(z.re, Multiply(a, b).re), asinh(Multiply(Conjugate(a), b).im)};
+}
+HLOOM_UNARY(ComplexOf<T>, Acos) {
+  const ComplexOf<T> a = Sqrt(ComplexOf<T>{1 - z.re, -z.im});
+  const ComplexOf<T> b = Sqrt(ComplexOf<T>{1 + z.re, z.im});
+  return {2 * atan2(a.re, b.re), asinh(Multiply(Conjugate(b), a).im)};
+}
+HLOOM_UNARY(ComplexOf<T>, Asinh) { return OverI(Asin(TimesI(z))); }
+HLOOM_UNARY(ComplexOf<T>, Acosh) { return signbit(z.im) ? OverI(Acos(z)) : TimesI(Acos(z)); }
+HLOOM_UNARY(ComplexOf<T>, Atanh) {
+  const ComplexOf<T> twice = Subtract(LogPlusOne(z), LogPlusOne(Negate(z)));
+  return {twice.re / 2, twice.im / 2};
+}
+
 HLOOM_BINARY(ComplexOf<T>, Power) {
   if (b.re == 0 && b.im == 0) return {1, 0};
   if (a.re == 0 && a.im == 0 && b.re > 0) return {0, 0};

@@ -4,10 +4,14 @@
 #include "backend_device.h"
 #include "complex_ops.h"
 #include "kernel.h"
+#include "random_bits.h"
 
 #define HLOOM_DEVICE __device__ __forceinline__
 
 namespace bundle {
+
+HLOOM_DEVICE int ThreadInBlock() { return threadIdx.x; }
+HLOOM_DEVICE int BlockInGrid() { return blockIdx.x; }
 
 // The widest access, up to 16 bytes, that an aligned run of `kBytes` allows.
 template <int kBytes>
@@ -125,6 +129,10 @@ HLOOM_DEVICE Part ExtractBits(Whole whole, int part) {
                                 kAllOnes<Part>);
   }
 }
+template <typename Whole>
+HLOOM_DEVICE Whole NoBits() {
+  return Whole{};
+}
 template <typename Whole, typename Part>
 HLOOM_DEVICE Whole InsertBits(Whole whole, Part bits, int part) {
   if constexpr (std::is_same_v<Whole, c128>) {
@@ -135,6 +143,20 @@ HLOOM_DEVICE Whole InsertBits(Whole whole, Part bits, int part) {
   } else {
     return FromBits<Whole>(ToBits(whole) | uint64_t{ZeroExtend(bits)} << (part * kBitWidth<Part>));
   }
+}
+
+// What point `k` of `n` adds to point `j` of a discrete Fourier transform.
+HLOOM_DEVICE c128 FourierTerm(c128 x, int64_t k, int64_t j, int64_t n) {
+  const double angle = -2 * M_PI * static_cast<double>(k * j % n) / static_cast<double>(n);
+  return Multiply(x, c128{cos(angle), sin(angle)});
+}
+HLOOM_DEVICE c128 InverseFourierTerm(c128 x, int64_t k, int64_t j, int64_t n) {
+  x = FourierTerm(x, -k, j, n);
+  return {x.re / static_cast<double>(n), x.im / static_cast<double>(n)};
+}
+// The spectrum of a real signal leaves out the conjugate of each inner point.
+HLOOM_DEVICE c128 WithMirrorImage(c128 term, int64_t k, int64_t n) {
+  return k == 0 || 2 * k == n ? term : Add(term, Conjugate(term));
 }
 
 }  // namespace bundle

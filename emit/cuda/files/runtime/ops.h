@@ -180,14 +180,23 @@ HLOOM_INLINE T Atan2(T y, T x) {
   return T(atan2(Widen(y), Widen(x)));
 }
 
-// Both give NaN if either operand is NaN.
+template <typename T>
+HLOOM_INLINE bool IsNegativeZero(T x) {
+  if constexpr (kIsInteger<T>) {
+    return false;
+  } else {
+    return ToBits(Widen(x)) == ToBits(-Wide<T>(0));
+  }
+}
+
+// Both give NaN if either operand is NaN, and put -0 below 0.
 template <typename T>
 HLOOM_INLINE T Maximum(T a, T b) {
-  return CompareGe(a, b) || CompareNe(a, a) ? a : b;
+  return (IsNegativeZero(a) ? CompareGt(a, b) : CompareGe(a, b)) || CompareNe(a, a) ? a : b;
 }
 template <typename T>
 HLOOM_INLINE T Minimum(T a, T b) {
-  return CompareLe(a, b) || CompareNe(a, a) ? a : b;
+  return (IsNegativeZero(b) ? CompareLt(a, b) : CompareLe(a, b)) || CompareNe(a, a) ? a : b;
 }
 
 template <typename T>
@@ -254,6 +263,19 @@ HLOOM_INLINE auto TotalOrder(T x) {
     return bits < 0 ? static_cast<Key>(bits ^ (kAllOnes<T> >> 1)) : bits;
   }
 }
+
+#define HLOOM_TOTAL_COMPARISON(Name)             \
+  template <typename T>                          \
+  HLOOM_INLINE bool Name##TotalOrder(T a, T b) { \
+    return Name(TotalOrder(a), TotalOrder(b));   \
+  }
+HLOOM_TOTAL_COMPARISON(CompareEq)
+HLOOM_TOTAL_COMPARISON(CompareNe)
+HLOOM_TOTAL_COMPARISON(CompareLt)
+HLOOM_TOTAL_COMPARISON(CompareLe)
+HLOOM_TOTAL_COMPARISON(CompareGt)
+HLOOM_TOTAL_COMPARISON(CompareGe)
+#undef HLOOM_TOTAL_COMPARISON
 
 // Keeps a sticky last bit, so that rounding the result again is like rounding `x` once.
 HLOOM_INLINE float RoundToOdd(double x) {

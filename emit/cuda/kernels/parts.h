@@ -1,0 +1,63 @@
+// The generators, one for each way of spreading work over threads. Each returns a Part that refers
+// to its context, and copies all else.
+#pragma once
+
+#include "absl/container/flat_hash_set.h"
+#include "emit/cuda/kernels/context.h"
+#include "graph/analysis/kernel_form.h"
+
+namespace hloom::cuda {
+
+// Threads enough to keep every multiprocessor of a large GPU busy.
+inline constexpr int64_t kThreadsToFillDevice = 128 * 1024;
+
+// Work to do once at each position of some nodes with one element count.
+struct Sweep {
+  std::vector<const Instruction*> roots;
+  int64_t count = 0;
+  std::function<void(const Index& position)> visit;
+};
+
+// What computing some nodes involves.
+struct Survey {
+  Survey(const Elements& elements, const std::vector<const Instruction*>& roots);
+
+  // How many adjacent positions a thread should take, for 16-byte accesses.
+  int Lanes() const;
+
+  std::vector<const Instruction*> nodes;
+  // Those that are computed, and read only at the roots' own position.
+  std::vector<const Instruction*> aligned;
+  int narrowest_bytes = kVectorBytes;  // Of the arrays in memory.
+  bool has_loop = false;
+};
+
+// The largest power of two, up to `lanes`, that divides `extent`.
+int LanesDividing(int64_t extent, int lanes);
+
+struct Output {
+  int leaf = 0;  // Of the kernel's instruction.
+  KernelOutput source;
+
+  Shape shape() const { return source.value->shape().leaf(source.element); }
+};
+
+// Computes every output's element before it stores any, as KernelForm promises.
+void StoreOutputs(KernelContext& context, const std::vector<Output>& outputs,
+                  const Index& position);
+
+Part LoopPart(KernelContext& context, const Sweep& sweep, int lanes);
+// Nothing unless an aligned node has that form, at a size that repays tiles in shared memory.
+std::optional<Part> TransposePart(KernelContext& context, const Sweep& sweep, const Survey& survey);
+std::optional<Part> ProductPart(KernelContext& context, const Sweep& sweep, const Survey& survey);
+
+Part ReductionPart(KernelContext& context, const std::vector<const Instruction*>& heroes,
+                   const std::vector<Output>& outputs);
+Part ScatterPart(KernelContext& context, const Instruction& scatter,
+                 const std::vector<Output>& outputs);
+// Launch 0 sorts the tiles, and each later one is a round of merges.
+Part SortPart(KernelContext& context, const Instruction& sort, int launch);
+Part CholeskyPart(KernelContext& context, const Instruction& cholesky);
+Part TriangularSolvePart(KernelContext& context, const Instruction& solve);
+
+}  // namespace hloom::cuda

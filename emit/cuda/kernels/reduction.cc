@@ -1,0 +1,301 @@
+// A team of threads shares each result. Where the minor dimension is reduced, a team's threads are
+// neighbours and combine by shuffles. Where it is kept, neighbours take neighbouring results, and a
+// team combines in shared memory.
+#include <algorithm>
+#include <bit>
+
+#include "emit/cuda/kernels/parts.h"
+#include "emit/cuda/kernels/reducer.h"
+#include "graph/strings.h"
+
+namespace hloom::cuda {
+namespace {
+
+constexpr int64_t kMaxPartialBytes = 32 << 10;
+// On a full device, a thread should have this many loads to make before it combines.
+constexpr int64_t kVectorsPerThread = 4;
+// A team's neighbours together read at least a whole 32-byte sector.
+constexpr int kMinColumnThreads = 8;
+
+int PowerOfTwoWithin(int64_t most) {
+  return static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(most, 1, kBlockThreads)));
+}
+
+class Reduction {
+ public:
+  Reduction(KernelContext& context, const std::vector<const Instruction*>& heroes,
+            const std::vector<Output>& outputs)
+      : context_(&context), space_(*heroes[0]) {
+    std::vector<const Instruction*> swept;
+    for (const Output& output : outputs) {
+      const bool is_full = output.shape().element_count() != space_.kept;
+      (is_full ? full_outputs_ : kept_outputs_).push_back(output);
+      if (is_full) swept.push_back(output.source.value);
+    }
+    int64_t running_bytes = 0;
+    for (const Instruction* hero : heroes) {
+      const Reducer reducer(context.elements(), *hero);
+      const size_t stage = StagesNeededBy(hero->OperandList());
+      stages_.resize(std::max(stages_.size(), stage + 1));
+      stages_[stage].push_back(reducer);
+      for (int i = 0; i < reducer.count(); ++i) running_bytes += ByteWidth(reducer.type(i));
+    }
+    full_outputs_wait_ = StagesNeededBy(swept) == stages_.size();
+    swept.insert(swept.end(), heroes.begin(), heroes.end());
+    const Survey survey(context.elements(), swept);
+    ChooseTeams(LanesDividing(space_.extents.back(), survey.Lanes()), running_bytes);
+  }
+
+  int64_t Blocks() const { return CeilDivide(Slots(), kBlockThreads / team_); }
+  std::string Description() const {
+    return StrCat(space_.kept, space_.minor_is_reduced ? " rows" : " columns", " of ",
+                  space_.reduced, ", each reduced by ", team_, team_ == 1 ? " thread" : " threads");
+  }
+
+  void operator()(const Index& block) {
+    KernelBuilder& b = context_->builder();
+    const int teams = kBlockThreads / team_;
+    rank_ = space_.minor_is_reduced ? b.thread() % team_ : b.thread() / teams;
+    team_in_block_ = space_.minor_is_reduced ? b.thread() / team_ : b.thread() % teams;
+    slot_ = block * teams + team_in_block_;
+    for (const std::vector<Reducer>& stage : stages_) RunStage(stage);
+    if (!full_outputs_.empty() && full_outputs_wait_) {
+      ForEachInput(
+          [&](const Step& step) { StoreOutputs(*context_, full_outputs_, step.position); });
+    }
+    if (kept_outputs_.empty()) return;
+    b.If({{{rank_, 1}}}, [&] {
+      b.Within("result", slot_, Slots(), [&](const Index& slot) {
+        b.Lanes(KeptLanes(), [&](const Index& lane) {
+          if (!space_.minor_is_reduced) PublishTotals(lane);
+          StoreOutputs(*context_, kept_outputs_, slot * KeptLanes() + lane);
+        });
+      });
+    });
+  }
+
+ private:
+  struct Running {
+    Reducer reducer;
+    std::vector<Buffer> values;  // One element for each kept lane.
+  };
+  struct Step {
+    Index position;   // In the input.
+    Index kept_lane;  // Which of the thread's results it belongs to.
+    Index number;     // 0 for the thread's first element of that result.
+  };
+
+  int KeptLanes() const { return space_.minor_is_reduced ? 1 : lanes_; }
+  int ReducedLanes() const { return space_.minor_is_reduced ? lanes_ : 1; }
+  // A team has one slot, which holds KeptLanes() results.
+  int64_t Slots() const { return space_.kept / KeptLanes(); }
+
+  template <typename Nodes>
+  size_t StagesNeededBy(const Nodes& roots) const {
+    if (stages_.empty()) return 0;
+    const Survey survey(context_->elements(), {roots.begin(), roots.end()});
+    size_t needed = 0;
+    for (size_t stage = 0; stage < stages_.size(); ++stage) {
+      for (const Reducer& reducer : stages_[stage]) {
+        if (std::ranges::count(survey.nodes, &reducer.op()) > 0) needed = stage + 1;
+      }
+    }
+    return needed;
+  }
+
+  // No team is larger than its work, so each of its threads has at least one element.
+  void ChooseTeams(int lanes, int64_t running_bytes) {
+    lanes_ = lanes;
+    if (space_.minor_is_reduced) {
+      const int64_t vectors = space_.reduced / lanes_;
+      team_ = PowerOfTwoWithin(vectors);
+      const int economical = std::max(PowerOfTwoWithin(vectors / kVectorsPerThread), kWarpSize);
+      while (team_ > economical && space_.kept * team_ > kThreadsToFillDevice) team_ /= 2;
+      if (running_bytes * kBlockThreads / kWarpSize > kMaxPartialBytes) team_ = 1;
+      return;
+    }
+    const int most = std::min(PowerOfTwoWithin(space_.reduced), kBlockThreads / kMinColumnThreads);
+    while (lanes_ > 1 && (Slots() * most < kThreadsToFillDevice / kVectorsPerThread ||
+                          running_bytes * lanes_ * kBlockThreads > kMaxPartialBytes)) {
+      lanes_ /= 2;
+    }
+    team_ = std::min(most, PowerOfTwoWithin(2 * kThreadsToFillDevice / Slots()));
+    while (team_ * 2 <= PowerOfTwoWithin(space_.reduced) && team_ * 2 * Slots() <= kBlockThreads) {
+      team_ *= 2;
+    }
+    if (running_bytes * kBlockThreads > kMaxPartialBytes) team_ = 1;
+  }
+
+  Index PositionOf(const Index& kept, const Index& reduced) const {
+    const IntList strides = RowMajorStrides(space_.extents);
+    const int count = static_cast<int>(space_.extents.size());
+    Index position;
+    for (bool reduces : {false, true}) {
+      IntList own_extents;
+      IntList own_strides;
+      for (int i = 0; i < count; ++i) {
+        const bool is_reduced = ((count - 1 - i) % 2 == 0) == space_.minor_is_reduced;
+        if (is_reduced != reduces) continue;
+        own_extents.push_back(space_.extents[i]);
+        own_strides.push_back(strides[i]);
+      }
+      position =
+          position + Linearize(Delinearize(reduces ? reduced : kept, own_extents), own_strides);
+    }
+    return position;
+  }
+
+  // Every pass gives a position to the same thread, so a full-size output may overwrite an operand.
+  void ForEachInput(absl::FunctionRef<void(const Step&)> visit) {
+    KernelBuilder& b = context_->builder();
+    const int64_t vectors = space_.reduced / ReducedLanes();
+    b.Within("result", slot_, Slots(), [&](const Index& slot) {
+      b.For("step", CeilDivide(vectors, team_), [&](const Index& step) {
+        b.Within("i", step * team_ + rank_, vectors, [&](const Index& i) {
+          b.Lanes(lanes_, [&](const Index& lane) {
+            if (space_.minor_is_reduced) {
+              visit({PositionOf(slot, i * lanes_ + lane), 0, step + lane});
+            } else {
+              visit({PositionOf(slot * lanes_ + lane, i), lane, step});
+            }
+          });
+        });
+      });
+    });
+  }
+
+  // Unless the initial value is neutral, the first element replaces it, and Total() adds it once.
+  void Accumulate(const Running& running, const Step& step) {
+    KernelBuilder& b = context_->builder();
+    const Reducer& reducer = running.reducer;
+    const Scalars inputs = reducer.Inputs(IndexAt(step.position, reducer.op().operand(0).shape()));
+    Scalars values = reducer.Combine(reducer.Load(running.values, {step.kept_lane}), inputs);
+    if (!reducer.StartsNeutral()) {
+      const Scalar is_first = b.IsZero(step.number);
+      for (size_t i = 0; i < values.size(); ++i) {
+        values[i] = b.Select(is_first, inputs[i], values[i]);
+      }
+    }
+    reducer.Store(running.values, {step.kept_lane}, values);
+  }
+
+  static Scalars Total(const Reducer& reducer, const Scalars& values) {
+    return reducer.Finish(reducer.StartsNeutral() ? values
+                                                  : reducer.Combine(reducer.Initial(), values));
+  }
+
+  void RunStage(const std::vector<Reducer>& stage) {
+    KernelBuilder& b = context_->builder();
+    running_.clear();
+    for (const Reducer& reducer : stage) {
+      running_.push_back({reducer, reducer.Allocate(BufferSpace::kLocal, {KeptLanes()})});
+      const Scalars initial = reducer.Initial();
+      b.Lanes(KeptLanes(),
+              [&](const Index& lane) { reducer.Store(running_.back().values, {lane}, initial); });
+    }
+    const bool is_last = &stage == &stages_.back();
+    ForEachInput([&](const Step& step) {
+      for (const Running& running : running_) Accumulate(running, step);
+      if (is_last && !full_outputs_wait_) StoreOutputs(*context_, full_outputs_, step.position);
+    });
+    if (!space_.minor_is_reduced) return CombineColumns();
+    for (const Running& running : running_) {
+      const Scalars values = CombineRow(running, /*for_whole_team=*/!is_last || full_outputs_wait_);
+      context_->elements().Fix(running.reducer.op(), Total(running.reducer, values));
+    }
+  }
+
+  Scalars Shuffled(const char* function, Scalars values, int argument) {
+    KernelBuilder& b = context_->builder();
+    for (Scalar& value : values) {
+      value = b.Call("other", b.TypeOf(value), function, {value, b.AsScalar(argument)});
+    }
+    return values;
+  }
+
+  // The team's first thread gets the result, and the others too if asked.
+  Scalars CombineRow(const Running& running, bool for_whole_team) {
+    KernelBuilder& b = context_->builder();
+    const Reducer& reducer = running.reducer;
+    const auto fold = [&](Scalars values, int width) {
+      for (int distance = width / 2; distance > 0; distance /= 2) {
+        values = reducer.Combine(values, Shuffled("ShuffleDown", values, distance));
+      }
+      return values;
+    };
+    Scalars values = fold(reducer.Load(running.values, {0}), std::min(team_, kWarpSize));
+    if (team_ > kWarpSize) {
+      const int warps = team_ / kWarpSize;
+      const auto partials = reducer.Allocate(BufferSpace::kShared, {kBlockThreads / team_, warps});
+      b.If({{{rank_ % kWarpSize, 1}}}, [&] {
+        reducer.Store(partials, {team_in_block_, rank_ / kWarpSize}, values);
+      });
+      b.Barrier();
+      values = fold(reducer.Load(partials, {team_in_block_, rank_ % warps}), warps);
+    }
+    if (!for_whole_team || team_ == 1) return values;
+    return Shuffled("ShuffleFromFirst", values, std::min(team_, kWarpSize));
+  }
+
+  // The team's first thread gets the results, in its running values.
+  void CombineColumns() {
+    if (team_ == 1) return;
+    KernelBuilder& b = context_->builder();
+    std::vector<std::vector<Buffer>> partials;
+    for (const Running& running : running_) {
+      partials.push_back(
+          running.reducer.Allocate(BufferSpace::kShared, {lanes_, team_, kBlockThreads / team_}));
+    }
+    const auto for_each_value = [&](auto visit) {
+      b.Lanes(lanes_, [&](const Index& lane) {
+        for (size_t i = 0; i < running_.size(); ++i) visit(running_[i], partials[i], lane);
+      });
+    };
+    for_each_value([&](const Running& own, const std::vector<Buffer>& shared, const Index& lane) {
+      own.reducer.Store(shared, {lane, rank_, team_in_block_},
+                        own.reducer.Load(own.values, {lane}));
+    });
+    b.Barrier();
+    b.If({{{rank_, 1}}}, [&] {
+      b.For("other", team_ - 1, [&](const Index& other) {
+        for_each_value(
+            [&](const Running& own, const std::vector<Buffer>& shared, const Index& lane) {
+              const Scalars theirs = own.reducer.Load(shared, {lane, other + 1, team_in_block_});
+              own.reducer.Store(own.values, {lane},
+                                own.reducer.Combine(own.reducer.Load(own.values, {lane}), theirs));
+            });
+      });
+    });
+  }
+
+  // Only row reductions depend on each other, so all of a column reduction's heroes are running.
+  void PublishTotals(const Index& lane) {
+    for (const auto& [reducer, values] : running_) {
+      context_->elements().Fix(reducer.op(), Total(reducer, reducer.Load(values, {lane})));
+    }
+  }
+
+  KernelContext* context_;
+  ReductionSpace space_;
+  std::vector<std::vector<Reducer>> stages_;  // Each is one pass over the input.
+  std::vector<Output> kept_outputs_;
+  std::vector<Output> full_outputs_;
+  bool full_outputs_wait_ = false;  // For the last stage; else its pass stores them.
+  int lanes_ = 1;                   // Along the minor dimension.
+  int team_ = 1;
+
+  Index rank_;  // Of the thread in its team.
+  Index team_in_block_;
+  Index slot_;
+  std::vector<Running> running_;
+};
+
+}  // namespace
+
+Part ReductionPart(KernelContext& context, const std::vector<const Instruction*>& heroes,
+                   const std::vector<Output>& outputs) {
+  const Reduction reduction(context, heroes, outputs);
+  return {reduction.Blocks(), reduction.Description(), reduction};
+}
+
+}  // namespace hloom::cuda

@@ -1,0 +1,156 @@
+#include "emit/cuda/program/kernel_library.h"
+
+#include <algorithm>
+
+#include "emit/cuda/code_writer.h"
+#include "emit/cuda/ir/lowering.h"
+#include "emit/cuda/ir/printer.h"
+#include "graph/check.h"
+#include "graph/custom_calls.h"
+
+namespace hloom::cuda {
+namespace {
+
+// Enough code to repay the second that nvcc takes to start.
+constexpr size_t kBytesPerFile = 96 << 10;
+constexpr int64_t kMaxSharedBytes = 48 << 10;
+
+// Everything that a site's kernels depend on, apart from names. It holds addresses, so it is good
+// only for comparing.
+class Fingerprint {
+ public:
+  Fingerprint(const KernelSite& site, const std::vector<Overwrite>& overwrites) {
+    const Instruction& instruction = *site.instruction;
+    AddOp(instruction);
+    Add(IsCustomFusion(instruction, kHorizontalFusion));
+    absl::flat_hash_map<const Instruction*, size_t> numbers;
+    for (const Instruction& operand : instruction.operands()) {
+      Add(operand.shape());
+      Add(numbers.try_emplace(&operand, numbers.size()).first->second);
+      const bool is_inlined = operand.Is(Opcode::kConstant) && operand.shape().IsScalar();
+      Add(is_inlined);
+      if (is_inlined) AddLiteral(operand.literal());
+    }
+    Add(site.by_value.size());
+    for (const auto& [leaf, type] : site.by_value) {
+      Add(std::array{leaf.first, leaf.second, static_cast<int>(type)});
+    }
+    for (const Overwrite& overwrite : overwrites) Add(overwrite);
+  }
+
+  std::string bytes;
+
+ private:
+  template <typename T>
+  void Add(const T& value) {
+    static_assert(std::has_unique_object_representations_v<T>);
+    bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
+  }
+
+  void AddLiteral(const Literal& literal) {
+    bytes += literal.bytes;
+    for (const Literal& element : literal.elements) AddLiteral(element);
+  }
+
+  void AddOp(const Instruction& op) {
+    Add(op.opcode());
+    Add(op.shape());
+    Add(op.attributes());
+    Add(op.operand_count());
+    Add(op.parameter_number());
+    if (op.Is(Opcode::kConstant)) AddLiteral(op.literal());
+    for (const Computation* callee : op.callees()) {
+      const InstructionMap<int> positions = PositionsIn(*callee);
+      Add(callee->instruction_count());
+      Add(positions[callee->root()]);
+      for (const Instruction& node : callee->instructions()) {
+        AddOp(node);
+        for (const Instruction& operand : node.operands()) Add(positions[operand]);
+      }
+    }
+  }
+};
+
+// Pointers to one buffer must not be __restrict__. Pruning has removed those that go unused.
+void MarkAliases(Kernel& kernel, const std::vector<Overwrite>& overwrites) {
+  absl::flat_hash_map<std::tuple<KernelParameter::Source, int, int>, Buffer> buffers;
+  for (const KernelParameter& parameter : kernel.parameters) {
+    buffers[{parameter.source, parameter.number, parameter.leaf}] = parameter.buffer;
+  }
+  for (const Overwrite& overwrite : overwrites) {
+    const auto read =
+        buffers.find({KernelParameter::kOperand, overwrite.operand, overwrite.operand_leaf});
+    const auto written = buffers.find({KernelParameter::kResult, 0, overwrite.result_leaf});
+    if (read == buffers.end() || written == buffers.end()) continue;
+    kernel[read->second].is_aliased = kernel[written->second].is_aliased = true;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<const CompiledKernel*>> KernelLibrary::KernelsFor(
+    const KernelSite& site, const std::vector<Overwrite>& overwrites) {
+  Fingerprint fingerprint(site, overwrites);
+  if (const auto known = by_fingerprint_.find(fingerprint.bytes); known != by_fingerprint_.end()) {
+    return known->second;
+  }
+  HLOOM_ASSIGN_OR_RETURN(std::vector<Kernel> generated, GenerateKernels(site));
+  std::vector<const CompiledKernel*> compiled;
+  for (Kernel& kernel : generated) {
+    compiled.push_back(&kernels_.emplace_back(Compile(std::move(kernel), overwrites)));
+    if (compiled.back()->shared_bytes > kMaxSharedBytes) {
+      return Refusal("its kernel would need ", HumanBytes(compiled.back()->shared_bytes),
+                     " of shared memory");
+    }
+  }
+  return by_fingerprint_[std::move(fingerprint.bytes)] = std::move(compiled);
+}
+
+CompiledKernel KernelLibrary::Compile(Kernel kernel,
+                                      const std::vector<Overwrite>& overwrites) const {
+  const std::string name = StrCat(kernel.name, "_", kernels_.size());
+  kernel.name = name + "_kernel";
+  const auto after = [&](std::string_view step) {
+    if (std::ranges::count(options_->print_after, step) > 0) {
+      options_->print(step, KernelText(kernel));
+    }
+  };
+  after(kGenerationStep);
+  for (const LoweringStep& step : kLoweringSteps) {
+    step.run(kernel);
+    after(step.name);
+  }
+  MarkAliases(kernel, overwrites);
+  return {name, KernelText(kernel), std::move(kernel.parameters), kernel.blocks,
+          kernel.shared_bytes};
+}
+
+BundleFile KernelLibrary::Header() const {
+  std::string text =
+      "// Generated by hloom: the kernels that program.cc launches.\n"
+      "#pragma once\n\n#include \"kernel.h\"\n\nnamespace bundle::kernels {\n\n";
+  for (const CompiledKernel& kernel : kernels_) {
+    StrAppend(text, "extern const Kernel ", kernel.name, ";\n");
+  }
+  return {"kernels/kernels.h", text + "\n}  // namespace bundle::kernels\n"};
+}
+
+std::vector<BundleFile> KernelLibrary::Sources() const {
+  std::vector<BundleFile> files;
+  for (auto next = kernels_.begin(); next != kernels_.end();) {
+    std::string text =
+        "// Generated by hloom. runtime/ops.h and runtime/device.h define what kernels call.\n"
+        "#include \"device.h\"\n#include \"kernels/kernels.h\"\n\nnamespace bundle::kernels {\n";
+    for (; next != kernels_.end() && text.size() < kBytesPerFile; ++next) {
+      StrAppend(text, "\n", next->text, "const Kernel ", next->name, " = {\n    \"", next->name,
+                "\", HLOOM_KERNEL_ENTRY(", next->name, "_kernel), /*blocks=*/", next->blocks,
+                ",\n    /*threads=*/", kBlockThreads, ", /*shared_bytes=*/", next->shared_bytes,
+                "};\n");
+    }
+    files.push_back({StrCat("kernels/kernels_", files.size(), ".cu"),
+                     text + "\n}  // namespace bundle::kernels\n"});
+  }
+  return files;
+}
+
+}  // namespace hloom::cuda

@@ -1,0 +1,23 @@
+# Tests compile only a bundle's generated files, and link them with this one build of the rest.
+set(files ${PROJECT_SOURCE_DIR}/emit/cuda/files)
+file(GLOB runtime_sources CONFIGURE_DEPENDS
+     ${files}/runtime/*.cc ${files}/runtime/host/*.cc ${files}/runner/*.cc)
+add_library(bundle_runtime STATIC ${runtime_sources})
+target_include_directories(bundle_runtime PRIVATE
+  ${files}/include ${files}/runtime ${files}/runtime/host)
+target_compile_options(bundle_runtime PRIVATE -O1 -fsanitize=address -Wno-unknown-pragmas)
+set_target_properties(bundle_runtime PROPERTIES CXX_STANDARD 17)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(bundle_tests ${sources})
+target_link_libraries(bundle_tests PRIVATE hloom_test_support)
+target_compile_definitions(bundle_tests PRIVATE
+  HLOOM_CXX="${CMAKE_CXX_COMPILER}" HLOOM_BUNDLE_RUNTIME="$<TARGET_FILE:bundle_runtime>")
+add_dependencies(bundle_tests hloom bundle_runtime)
+
+# Most of the time goes to the compiler, so the shards run side by side.
+foreach(shard RANGE 1)
+  add_test(NAME bundle_${shard} COMMAND bundle_tests --gtest_brief=1)
+  set_tests_properties(bundle_${shard} PROPERTIES
+    ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard}")
+endforeach()

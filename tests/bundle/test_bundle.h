@@ -1,0 +1,40 @@
+// A module's bundle in a temporary folder, built for the host back end under AddressSanitizer.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "emit/cuda/bundle.h"
+#include "tests/support/workspace.h"
+
+namespace hloom {
+
+// Reads a module, and makes a result of every entry instruction that nothing uses.
+std::unique_ptr<Module> ModuleOfUnusedValues(std::string text);
+// A copy that has been through the default passes.
+std::unique_ptr<Module> Optimized(const Module& module, bool donate_all = false);
+
+// Members throw, which fails the test, if they cannot deliver.
+class TestBundle {
+ public:
+  // `finished` is emitted as it stands, into the folder `bundle`.
+  explicit TestBundle(const Module& finished, const BundleOptions& options = {});
+
+  const Workspace& workspace() const { return workspace_; }
+  const std::string& kernels() const { return kernels_; }  // The text of all.
+  std::string program() const { return workspace_.Read("bundle/program.cc"); }
+
+  // Builds `run`. `sources` are further C++ files, or one with a main() to use instead.
+  void Build(const std::string& sources = "") const;
+  // Runs it, and describes the first result that is not the interpreter's for `reference`.
+  std::optional<std::string> Difference(const Module& reference,
+                                        std::vector<Literal> arguments = {}) const;
+  int64_t Stat(const std::string& name) const;  // Of the last Difference().
+
+ private:
+  Workspace workspace_;
+  std::string kernels_;
+};
+
+}  // namespace hloom
