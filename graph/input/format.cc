@@ -79,7 +79,7 @@ Format DetectFormat(std::string_view bytes) {
   const std::vector<Piece> graphs = GraphsInLog(text);
   // The frames and hashes before a large model's first graph can fill the head.
   if (graphs.empty() || graphs[0].text.size() < std::size("HloModule")) {
-    const bool is_log = text.find("\nTensorsGraphInfo:") != std::string_view::npos;
+    const bool is_log = text.find("TensorsGraphInfo:") != std::string_view::npos;
     return is_log ? Format::kGraphLog : Format::kOther;
   }
   return FormatByFirstWords(graphs[0].text) == Format::kHloText ? Format::kGraphLog

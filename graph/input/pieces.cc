@@ -19,7 +19,8 @@ void ForEachLine(std::string_view text, Visit visit) {
   Line line{.end = text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0};
   while (line.end < text.size()) {
     line.start = line.end;
-    line.end = std::min(text.find('\n', line.start), text.size() - 1) + 1;
+    while (line.end < text.size() && text[line.end] != '\n' && text[line.end] != '\r') ++line.end;
+    if (line.end < text.size()) line.end += text.substr(line.end).starts_with("\r\n") ? 2 : 1;
     line.words = FromAbsl(
         absl::StripAsciiWhitespace(ToAbsl(text.substr(line.start, line.end - line.start))));
     ++line.number;

@@ -189,9 +189,10 @@ absl::StatusOr<LoadedModule> ReadBinaryProto(std::string_view bytes, const std::
   const Envelope envelope = BinaryEnvelope(bytes).value_or(Envelope::kNone);
   const std::string_view message = envelope == Envelope::kDelimited ? Delimited(bytes) : bytes;
   ProtoFile file(envelope);
-  uint32_t promised = message.size();
-  if (envelope == Envelope::kDelimited) StreamOver(bytes).ReadVarint32(&promised);
-  if (message.size() < promised ||
+  uint32_t promised = 0;
+  const bool is_cut_off = envelope == Envelope::kDelimited &&
+                          StreamOver(bytes).ReadVarint32(&promised) && message.size() < promised;
+  if (is_cut_off ||
       !file.message().ParseFromArray(message.data(), static_cast<int>(message.size()))) {
     return BadInput(path, ": error: the proto is cut off, corrupt or nested too deeply");
   }

@@ -309,7 +309,7 @@ class Exporter {
 
 absl::StatusOr<WrittenModule> WriteProto(const Module& module, const ProtoOptions& options) {
   protobuf::Arena arena;
-  auto& proto = *protobuf::Arena::CreateMessage<wire::HloModuleProto>(&arena);
+  auto& proto = *wire::HloModuleProto::default_instance().New(&arena);
   LossList list;
   Exporter(module, options, list).Export(proto);
   if (proto.ByteSizeLong() > kMaxInputBytes) {

@@ -193,16 +193,17 @@ std::string BytesOf(const protobuf::RepeatedField<Number>& values) {
 
 template <typename Number>
 void SetBytes(protobuf::RepeatedField<Number>* values, const std::string& bytes) {
-  values->Resize(static_cast<int>(bytes.size() / sizeof(Number)), Number());
-  if (!bytes.empty()) std::memcpy(values->mutable_data(), bytes.data(), bytes.size());
+  const int count = static_cast<int>(bytes.size() / sizeof(Number));
+  values->Reserve(count);
+  if (count > 0) std::memcpy(values->AddNAlreadyReserved(count), bytes.data(), bytes.size());
 }
 
 // The types whose values are a list of numbers on the wire. Those of all others are bytes.
-#define HLOOM_LISTED_TYPES(X)                                                         \
-  X(kPred, preds)                                                                     \
-  X(kS32, s32s)                                                                       \
-  X(kS64, s64s) X(kU32, u32s) X(kU64, u64s) X(kF32, f32s) X(kF64, f64s) X(kC64, c64s) \
-      X(kC128, c128s)
+#define HLOOM_LISTED_TYPES(X) \
+  X(kPred, preds)             \
+  X(kS32, s32s)               \
+  X(kS64, s64s)               \
+  X(kU32, u32s) X(kU64, u64s) X(kF32, f32s) X(kF64, f64s) X(kC64, c64s) X(kC128, c128s)
 
 std::string StoredValues(const wire::LiteralProto& proto, ElementType type) {
 #define HLOOM_GET_VALUES(name, field) \

@@ -1,7 +1,6 @@
 // Shardings and replica groups, which share their two ways to list devices: an iota, as in
 // [2,4]T(1,0), and a mesh of named axes, as in mesh['x'=2,'y'=4].
 #include <algorithm>
-#include <numeric>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
@@ -35,8 +34,7 @@ void ReadIota(Scanner& scanner, Numbers* dimensions, Permutation* permutation) {
   if (scanner.Take('T')) {
     scanner.List('(', ')', [&] { permutation->Add(scanner.Integer32()); });
   } else {
-    permutation->Resize(dimensions->size(), 0);
-    std::iota(permutation->begin(), permutation->end(), 0);
+    for (int d = 0; d < dimensions->size(); ++d) permutation->Add(d);
   }
 }
 

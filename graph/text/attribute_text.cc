@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "graph/check.h"
+#include "graph/limits.h"
 #include "graph/text/shape_reader.h"
 
 namespace hloom {
@@ -94,6 +95,7 @@ ConvolutionRoles ReadRoles(Scanner& scanner, std::string_view letters) {
   const size_t start = scanner.Offset();
   while (absl::ascii_isalnum(scanner.Raw()) || scanner.Raw() == '?') scanner.SkipRaw(1);
   const std::string_view labels = scanner.Since(start);
+  if (labels.size() > kMaxRank) Scanner::FailAt(start, "more than ", kMaxRank, " labels");
   const auto position = [&](char label) {
     if (std::ranges::count(labels, label) != 1) {
       Scanner::FailAt(start, "the labels must have '", std::string(1, label), "' once");

@@ -83,7 +83,7 @@ TEST_F(Input, ABrokenModuleInAFolderIsNotSkipped) {
 
 TEST_F(Input, PiecesAreModulesAndKeepTheirLineNumbers) {
   workspace_.Write("two.hlo",
-                   "// Only a comment.\n// -----\na { c = f32[] constant(1) }\r\n// -----\r\n"
+                   "// Only a comment.\r// -----\ra { c = f32[] constant(1) }\r\n// -----\r\n"
                    "b { c = f32[] constant(2) }\n");
   ExpectOutput("convert two.hlo --split-input-file",
                AllOf(HasSubstr("ENTRY %a"), HasSubstr("\n// -----\n"), HasSubstr("ENTRY %b")));

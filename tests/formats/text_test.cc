@@ -130,6 +130,8 @@ TEST(Text, RefusesWhatIsMalformedOrTooLarge) {
       {Entry("x = f32[" + Repeated("1,", kMaxRank) + "1] parameter(0)"), "the limit is 64"},
       {Entry("x = " + Repeated("(", 100000) + Repeated(")", 100000)), "tuples nest deeper than 64"},
       {Entry(x + "y = " + Repeated("negate(", 100000)), "instructions nest deeper than 64"},
+      {Entry(x + "y = f32[] negate(x), dim_labels=" + Repeated("?", 64) + "bf_io->bf"),
+       "64 labels"},
       {calls, "calls nest deeper than 256"},
       {Entry(x) + "HloModule second", "--split-input-file"},
       {Entry("x = f32[] parameter(0), metadata={op_name=\"x}"), "this string never ends"},
