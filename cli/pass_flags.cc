@@ -6,9 +6,11 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "graph/check.h"
 #include "graph/strings.h"
+#include "passes/offload/devices.h"
 
 namespace hloom {
 namespace {
@@ -91,6 +93,25 @@ void AddPassFlags(Command& command, PassOptions& options) {
         return absl::OkStatus();
       },
       "How far merging kernels or overlapping transfers may raise the peak (default: 1)");
+  command.Option("--fit", "SIZE", SizeInto(options.fit_bytes),
+                 "Choose what to offload so that the module needs at most SIZE on the device");
+  command.Flag("--fit-parameters", options.fit_may_offload_parameters,
+               "Let --fit move parameters to the host, which changes the signature");
+  command.Option(
+      "--device", "NAME",
+      [&options](const std::string& text) {
+        std::vector<std::string> names;
+        for (const Device& device : kDevices) names.emplace_back(device.name);
+        options.device = absl::AsciiStrToLower(text);
+        return std::ranges::count(names, options.device) > 0
+                   ? absl::OkStatus()
+                   : BadInput("expected one of ", absl::StrJoin(names, ", "), ", not '", text, "'");
+      },
+      "The GPU whose bandwidths --fit estimates with (default: h100)");
+  command.Option("--link-bandwidth", "SIZE", SizeInto(options.link_bytes_per_second),
+                 "Bytes a second between host and device, instead of the device's");
+  command.Option("--memory-bandwidth", "SIZE", SizeInto(options.memory_bytes_per_second),
+                 "Bytes a second of device memory, instead of the device's");
 }
 
 }  // namespace hloom

@@ -18,6 +18,7 @@ class Builder {
   static Builder After(Instruction& origin) { return {origin.parent(), origin.next(), &origin}; }
 
   Computation& computation() const { return *computation_; }
+  Instruction* before() const { return before_; }
 
   Instruction& Add(InstructionSpec spec);
   Instruction& Add(Opcode opcode, Shape shape, std::span<Instruction* const> operands,

@@ -99,7 +99,7 @@ bool HoldsData(const Value& value) {
   return value.shape.bytes() > 0 && !is_context;
 }
 
-Dataflow::Dataflow(const Module& module) : calls_(module), flows_(module) {
+Dataflow::Dataflow(const Module& module) : calls_(module), effects_(module), flows_(module) {
   HLOOM_CHECK(calls_.IsFlat());
   for (const Computation* computation : calls_.sequential()) Trace(*computation);
   IndexUses();

@@ -62,6 +62,7 @@ class Dataflow {
   explicit Dataflow(const Module& module);
 
   const CallGraph& calls() const { return calls_; }
+  const SideEffects& effects() const { return effects_; }
   int value_count() const { return static_cast<int>(values_.size()); }
   const Value& operator[](ValueId id) const { return values_[id]; }
   // A computation's values are consecutive, in the order of their definitions.
@@ -96,6 +97,7 @@ class Dataflow {
   void IndexUses();
 
   CallGraph calls_;
+  SideEffects effects_;
   ComputationMap<Flow> flows_;
   std::vector<Value> values_;
   std::vector<ValueId> leaves_;

@@ -101,7 +101,11 @@ bool SuitsMatmul(const Instruction& dot) {
 }
 
 bool IsMatrixLayout(const Instruction& dot, int operand, Shape shape) {
-  return AsMatrix(WholeBuffer(operand, shape), DotRoles(dot), operand).has_value();
+  return IsMatrixWindow(dot, operand, WholeBuffer(operand, shape));
+}
+
+bool IsMatrixWindow(const Instruction& dot, int operand, const BufferWindow& window) {
+  return AsMatrix(window, DotRoles(dot), operand).has_value();
 }
 
 std::optional<Matmul> MatmulOf(const Instruction& instruction) {

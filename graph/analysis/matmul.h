@@ -41,6 +41,8 @@ struct DotRoles {
 bool SuitsMatmul(const Instruction& dot);
 // Whether a call can use `shape` as it lies for operand 0 or 1, or for BufferWindow::kResult.
 bool IsMatrixLayout(const Instruction& dot, int operand, Shape shape);
+// Likewise for part of a buffer.
+bool IsMatrixWindow(const Instruction& dot, int operand, const BufferWindow& window);
 // Of a bare dot, or a fusion of one with the slices that it reads and writes.
 std::optional<Matmul> MatmulOf(const Instruction& instruction);
 

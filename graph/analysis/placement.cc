@@ -38,6 +38,7 @@ class PlacementSolver {
       : module_(module),
         dataflow_(dataflow),
         on_host_(placement.on_host_),
+        assembled_on_host_(placement.assembled_on_host_),
         reached_from_(placement.reached_from_),
         conflicts_(placement.conflicts_),
         was_moved_(dataflow.value_count()),
@@ -56,7 +57,11 @@ class PlacementSolver {
         if (is_argument == arguments && StartsOnHost(id)) SpreadForward(id, kNoValue);
       }
     }
+    assembled_on_host_ = on_host_;
     SpreadBackward();
+    for (ValueId id = 0; id < dataflow_.value_count(); ++id) {
+      assembled_on_host_[id] = on_host_[id] && !assembled_on_host_[id];
+    }
     FindConflicts();
   }
 
@@ -281,6 +286,7 @@ class PlacementSolver {
   const Module& module_;
   const Dataflow& dataflow_;
   std::vector<bool>& on_host_;
+  std::vector<bool>& assembled_on_host_;
   std::vector<ValueId>& reached_from_;
   std::vector<PlacementConflict>& conflicts_;
   std::vector<bool> was_moved_;           // It is on the host because of a move, not a parameter.

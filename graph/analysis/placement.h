@@ -33,12 +33,15 @@ class Placement {
   std::vector<const Instruction*> PathTo(ValueId id) const;
   // Whether this move to the device is skipped, because its result is only read slice by slice.
   bool IsStreamed(const Instruction& move) const { return IsOnHost(dataflow_->ValueOf(move)); }
+  // Whether it is on the host only because it ends up there, with no move or parameter before it.
+  bool IsAssembledOnHost(ValueId id) const { return assembled_on_host_[dataflow_->Owner(id)]; }
 
  private:
   friend class PlacementSolver;
 
   const Dataflow* dataflow_;
   std::vector<bool> on_host_;
+  std::vector<bool> assembled_on_host_;
   std::vector<ValueId> reached_from_;
   std::vector<PlacementConflict> conflicts_;
 };

@@ -1,0 +1,145 @@
+#include "passes/fusion/fusion_costs.h"
+
+#include <algorithm>
+
+#include "graph/analysis/execution.h"
+#include "graph/analysis/kernel_support.h"
+#include "graph/analysis/matmul.h"
+#include "graph/analysis/views.h"
+
+namespace hloom {
+namespace {
+
+// Up to this size, rewriting a whole array is quicker than a launch for each update.
+constexpr int64_t kMaxRewrittenElements = 1 << 16;
+
+double Count(const Instruction& value) {
+  return static_cast<double>(std::max<int64_t>(value.shape().leaf(0).element_count(), 1));
+}
+
+bool IsPlainArray(Shape shape) {
+  return shape.IsArray() && shape.IsDense() && !shape.IsOnHost() && shape.element_count() > 0;
+}
+
+// An update of a value that a kernel is about to compute can be part of computing it.
+bool UpdatesFreshValue(const Instruction& update, const InstructionMap<FusionCost>& costs) {
+  const Instruction* base = &update.operand(0);
+  while (base->Is(Opcode::kBitcast) && base->SoleUser() != nullptr) base = &base->operand(0);
+  const bool is_small = update.shape().element_count() <= kMaxRewrittenElements;
+  return costs[*base].role == FusionRole::kElemental &&
+         (base->SoleUser() != nullptr || IsFreeToRepeat(*base)) &&
+         (is_small || !base->Is(Opcode::kDynamicUpdateSlice));
+}
+
+FusionRole RoleOf(const Instruction& op, const Loops& loops,
+                  const InstructionMap<FusionCost>& costs) {
+  if (op.IsPinned() || op.Is(Opcode::kFusion) || op.shape().leaf_count() == 0 ||
+      !std::ranges::all_of(op.shape().leaves(), IsPlainArray) ||
+      op.annotations().frontend_attributes.find("_xla_") != std::string_view::npos) {
+    return FusionRole::kNone;
+  }
+  for (const Instruction& operand : op.operands()) {
+    if (!IsPlainArray(operand.shape())) return FusionRole::kNone;
+  }
+  if (op.Is(Opcode::kConstant)) {
+    const bool is_scalar = op.shape().IsArray() && op.shape().element_count() == 1;
+    return is_scalar && !op.literal().is_elided ? FusionRole::kConstant : FusionRole::kNone;
+  }
+  if (op.Is(Opcode::kBitcast)) {
+    return op.shape().type() == op.operand(0).shape().type() ? FusionRole::kView
+                                                             : FusionRole::kNone;
+  }
+  if (ExecutionOf(op, loops).kind != ExecutionKind::kKernel || SuitsMatmul(op))
+    return FusionRole::kNone;
+  if (op.Is(Opcode::kScatter))
+    return op.shape().IsArray() ? FusionRole::kInPlace : FusionRole::kNone;
+  if (!IsElemental(op)) return FusionRole::kNone;
+  if (op.Is(Opcode::kDynamicUpdateSlice) && !UpdatesFreshValue(op, costs))
+    return FusionRole::kInPlace;
+  const bool is_long_and_serial = op.Is(Opcode::kReduce) && !IsParallelReduction(op) &&
+                                  ReadsPerElement(op, 0) > kMaxSerialReduction;
+  return op.shape().IsTuple() || is_long_and_serial ? FusionRole::kRootOnly
+                                                    : FusionRole::kElemental;
+}
+
+double OwnOperations(const Instruction& op) {
+  if (IsFreeToRepeat(op)) return 0;
+  if (op.HasTrait(kCostly)) return op.shape().type() == ElementType::kF64 ? 30 : 10;
+  if (op.HasTrait(kMovesData)) return 2;
+  return op.IsElementwise() ? 1 : 2 * ReadsPerElement(op, 0);
+}
+
+}  // namespace
+
+bool IsFreeToRepeat(const Instruction& instruction) {
+  return instruction.Is(Opcode::kBitcast) || instruction.Is(Opcode::kBroadcast) ||
+         instruction.Is(Opcode::kConstant) || instruction.Is(Opcode::kIota);
+}
+
+double ReadsPerElement(const Instruction& user, int operand_number) {
+  const Instruction& operand = user.operand(operand_number);
+  switch (user.opcode()) {
+    case Opcode::kReduce:
+      return operand.shape().IsScalar() ? 1 : Count(operand) / Count(user);
+    case Opcode::kConcatenate:
+    case Opcode::kPad:
+      return operand.shape().IsScalar() ? 1 : std::min(1.0, Count(operand) / Count(user));
+    case Opcode::kDynamicUpdateSlice:
+      return operand_number == 1 ? Count(operand) / Count(user) : 1;
+    case Opcode::kDot: {
+      double terms = 1;
+      for (const int64_t d : user.Get(attr::kLhsContractingDims)) {
+        terms *= static_cast<double>(user.operand(0).shape().dimension(d));
+      }
+      return terms;
+    }
+    case Opcode::kConvolution: {
+      const int64_t features =
+          user.operand(1).shape().dimension(user.Get(attr::kDimLabels).kernel.batch);
+      return Count(user.operand(1)) / static_cast<double>(std::max<int64_t>(features, 1));
+    }
+    case Opcode::kReduceWindow: {
+      double terms = 1;
+      for (const WindowDimension& d : user.Get(attr::kWindow)) terms *= static_cast<double>(d.size);
+      return terms;
+    }
+    default:
+      return 1;
+  }
+}
+
+InstructionMap<FusionCost> FusionCostsOf(const Computation& computation, const Loops& loops) {
+  // Past this, nothing is worth repeating anyway.
+  constexpr double kMostOperations = 1e6;
+  InstructionMap<FusionCost> costs(computation);
+  for (const Instruction& op : computation.instructions()) {
+    FusionCost& cost = costs[op];
+    cost.role = RoleOf(op, loops, costs);
+    if (cost.role != FusionRole::kElemental && cost.role != FusionRole::kView) continue;
+    cost.operations = OwnOperations(op);
+    if (IsParallelReduction(op)) cost.reduction = &op;
+    for (int i = 0; i < op.operand_count(); ++i) {
+      const Instruction& operand = op.operand(i);
+      const FusionCost& of_operand = costs[operand];
+      if (of_operand.role == FusionRole::kConstant || (i > 0 && &operand == &op.operand(i - 1)))
+        continue;
+      const double reads = ReadsPerElement(op, i);
+      auto bytes = static_cast<double>(operand.shape().bytes());
+      if (of_operand.role == FusionRole::kElemental || of_operand.role == FusionRole::kView) {
+        bytes = std::min(bytes, of_operand.source_bytes);
+        const bool is_row_sum = of_operand.reduction == &operand;
+        if (operand.SoleUser() != nullptr && !is_row_sum)
+          cost.operations += reads * of_operand.operations;
+        if (cost.reduction == nullptr && of_operand.reduction != nullptr &&
+            RelationOf(op, i) == IndexRelation::kSame) {
+          cost.reduction = of_operand.reduction;
+        }
+      }
+      cost.source_bytes += bytes * std::min(1.0, reads * Count(op) / Count(operand));
+    }
+    cost.operations = std::min(cost.operations, kMostOperations);
+  }
+  return costs;
+}
+
+}  // namespace hloom

@@ -1,0 +1,38 @@
+// What it costs to compute a value again inside another kernel, instead of storing it.
+#pragma once
+
+#include "graph/analysis/loops.h"
+
+namespace hloom {
+
+// Time is counted in bytes of device memory traffic. The ratios are roughly an H100's.
+inline constexpr double kLaunchCost = 4e6;
+inline constexpr double kOperationCost = 0.1;
+
+enum class FusionRole : uint8_t {
+  kNone,      // No kernel, or one that takes nothing in.
+  kConstant,  // A scalar that every kernel can have a copy of.
+  kView,      // A bitcast: free inside a kernel and outside.
+  kElemental,
+  kRootOnly,  // It takes producers in, but its result goes to memory.
+  kInPlace,   // Likewise, and its first operand has to be in memory.
+};
+
+struct FusionCost {
+  FusionRole role = FusionRole::kNone;
+  // For one element, with the producers that only this value needs.
+  double operations = 0;
+  // Read to compute all of it, if its producers are cut wherever that is least.
+  double source_bytes = 0;
+  // The parallel reduction whose results this is computed from, one by one; or null.
+  const Instruction* reduction = nullptr;
+};
+
+InstructionMap<FusionCost> FusionCostsOf(const Computation& computation, const Loops& loops);
+
+// How many elements of the operand one element of the result takes, on average.
+double ReadsPerElement(const Instruction& user, int operand_number);
+// Whether it computes nothing, and at most changes an index.
+bool IsFreeToRepeat(const Instruction& instruction);
+
+}  // namespace hloom

@@ -1,0 +1,419 @@
+// One sweep from the root up. Each kernel runs where its last instruction stood, so taking in a
+// producer never makes a cycle. A producer that others need too is computed again, becomes one
+// more output of the first kernel that reads it, or starts a kernel of its own.
+#include <algorithm>
+
+#include "absl/container/inlined_vector.h"
+#include "graph/analysis/kernel_form.h"
+#include "graph/custom_calls.h"
+#include "passes/fusion/fuse.h"
+#include "passes/fusion/fusion_costs.h"
+#include "passes/memory/ownership.h"
+#include "passes/pass.h"
+#include "passes/rewrite.h"
+
+namespace hloom {
+namespace {
+
+constexpr int kNever = INT32_MAX;
+// Limits on the code of one kernel, and on how often one instruction is repeated.
+constexpr int kMaxEvaluations = 768;
+constexpr int kMaxEdges = kMaxKernelArguments - 32;
+constexpr int kMaxIndexings = 8;
+constexpr int kMaxRepeats = 8;
+// A kernel that waits for memory has time for this many operations on each element.
+constexpr double kIdleOperations = 4;
+// A longer row is too much for one block to read twice, unless there are many rows.
+constexpr int64_t kMaxRowReadTwice = 1 << 15;
+constexpr int64_t kManyRows = 64;
+
+// One way in which a kernel indexes an instruction.
+struct Request {
+  int kernel = 0;
+  // If not 0, the kernel visits this many positions in order, and reads the instruction at the
+  // position divided by how much smaller it is.
+  int64_t in_step_with = 0;
+  uint64_t indexing = 0;  // Equal for equal index expressions.
+  double evaluations = 0;
+  bool is_in_inner_loop = false;  // Of a product or a window: there is no idle time.
+};
+using Requests = std::span<const Request>;
+
+struct Kernel {
+  int position = 0;
+  std::vector<Instruction*> nodes;  // Users first.
+  absl::InlinedVector<Instruction*, 1> outputs;
+  std::optional<ReductionSpace> space;
+  bool has_inner_reduction = false;
+  bool takes_more_outputs = true;
+  int evaluations = 0;
+  int edges = 0;
+};
+
+int64_t CountOf(const Instruction& value) { return value.shape().leaf(0).element_count(); }
+
+class ProducerFuser {
+ public:
+  ProducerFuser(Computation& computation, const Dataflow& dataflow, const Loops& loops,
+                const PassContext& context)
+      : computation_(computation),
+        dataflow_(dataflow),
+        context_(context),
+        costs_(FusionCostsOf(computation, loops)),
+        stored_at_(PositionsIn(computation)),
+        needed_at_(computation, kNever),
+        requests_(computation),
+        copies_(computation, 0) {
+    FindOverwriters(Ownership(computation, dataflow, loops));
+    needed_at_[computation.root()] = computation.instruction_count();
+    for (Instruction& node : computation.reversed()) Visit(node);
+  }
+
+  bool Rewrite(const SideEffects& effects) {
+    FusionBuilder fusion(computation_);
+    InstructionMap<Instruction*> runs_here(computation_);
+    const std::vector<Instruction*> originals = computation_.InstructionList();
+    bool changed = false;
+    for (auto kernel = kernels_.rbegin(); kernel != kernels_.rend(); ++kernel) {
+      Instruction& root = *kernel->outputs[0];
+      runs_here[root] = &root;
+      if (kernel->nodes.size() == 1) continue;
+      for (auto node = kernel->nodes.rbegin(); node != kernel->nodes.rend(); ++node) {
+        fusion.Add(**node, copies_[**node] == 1 && needed_at_[**node] == kNever);
+      }
+      const auto [kind, name] = KindOf(*kernel);
+      runs_here[root] = &fusion.Finish(kernel->outputs, kind, name, root);
+      changed = true;
+    }
+    if (!changed) return false;
+    std::vector<Instruction*> order;
+    for (Instruction* original : originals) {
+      if (runs_here[*original] != nullptr) {
+        order.push_back(runs_here[*original]);
+      } else if (costs_[*original].role == FusionRole::kNone && !PassesBuffersThrough(*original) &&
+                 !original->Is(Opcode::kParameter)) {
+        order.push_back(original);
+      }
+    }
+    fusion.ReplaceOutputs();
+    ReorderAround(computation_, std::move(order));
+    RemoveDeadCode(computation_, effects);
+    return true;
+  }
+
+ private:
+  static std::pair<std::string_view, std::string_view> KindOf(const Kernel& kernel) {
+    if (kernel.has_inner_reduction) return {"kCustom", kReductionFusion};
+    if (kernel.space || kernel.outputs[0]->Is(Opcode::kScatter)) return {"kInput", ""};
+    const Shape first = kernel.outputs[0]->shape();
+    const bool is_uniform = std::ranges::all_of(kernel.outputs, [&](const Instruction* output) {
+      return output->shape().dimensions() == first.dimensions() &&
+             output->shape().layout() == first.layout();
+    });
+    return {is_uniform ? "kLoop" : "kCustom", is_uniform ? "" : kMultiOutputFusion};
+  }
+
+  void FindOverwriters(const Ownership& ownership) {
+    for (ValueId id = dataflow_.FirstValueIn(computation_);
+         id < dataflow_.ValueLimitIn(computation_); ++id) {
+      const Instruction* writer = dataflow_[id].definition;
+      if (ownership.HeadOf(id) != id && costs_[*writer].role != FusionRole::kElemental) {
+        overwriters_[dataflow_[id].source] = writer;
+      }
+    }
+    for (int leaf = 0; const ValueId id : dataflow_.ValuesOf(computation_.root())) {
+      const ValueId parameter = ownership.TiedTo(leaf++);
+      if (parameter != kNoValue && ownership.IsWritable(id) && !ownership.IsParameter(id)) {
+        overwriters_.try_emplace(parameter, dataflow_[id].definition);
+      }
+    }
+  }
+
+  void NeedInMemory(const Instruction& value, int position) {
+    needed_at_[value] = std::min(needed_at_[value], position);
+  }
+
+  // The node's requests, without repeats, as one span for each kernel. The earliest is first.
+  std::vector<Requests> ByKernel(const Instruction& node) {
+    auto& requests = requests_[node];
+    const auto key = [](const Request& request) {
+      return std::pair(-request.kernel, request.indexing);
+    };
+    std::ranges::stable_sort(requests, {}, key);
+    requests.erase(std::ranges::unique(requests, {}, key).begin(), requests.end());
+    std::vector<Requests> spans;
+    for (const Request *first = requests.begin(), *last = first; first != requests.end();
+         first = last) {
+      while (last != requests.end() && last->kernel == first->kernel) ++last;
+      spans.emplace_back(first, last);
+    }
+    return spans;
+  }
+
+  bool CanShareRows(const ReductionSpace& space, Requests requests) const {
+    const Kernel& kernel = kernels_[requests[0].kernel];
+    const int64_t full = space.kept * space.reduced;
+    const bool may_read_twice =
+        space.IsRowReduction() && (space.reduced <= kMaxRowReadTwice || space.kept >= kManyRows);
+    return (!kernel.space || *kernel.space == space) && kernel.takes_more_outputs &&
+           std::ranges::all_of(kernel.outputs,
+                               [&](const Instruction* output) {
+                                 return CountOf(*output) == space.kept || CountOf(*output) == full;
+                               }) &&
+           std::ranges::all_of(requests, [&](const Request& request) {
+             return request.in_step_with == space.kept ||
+                    (request.in_step_with == full && may_read_twice);
+           });
+  }
+
+  // Whether the kernel would have the value once for each row, from a reduction of its own.
+  bool IsRowValue(const Instruction& node, Requests requests) const {
+    const Instruction* reduction = costs_[node].reduction;
+    return reduction != nullptr && CanShareRows(ReductionSpace(*reduction), requests);
+  }
+
+  // Reading a buffer after it is overwritten would take a copy of all of it.
+  bool ReadsTooLate(const Instruction& node, Requests requests) const {
+    if (overwriters_.empty() || IsFreeToRepeat(node)) return false;
+    for (int i = 0; i < node.operand_count(); ++i) {
+      const auto found = overwriters_.find(dataflow_.ValueOf(node.operand(i)));
+      if (found == overwriters_.end() || found->second == &node ||
+          node.shape().bytes() > node.operand(i).shape().bytes()) {
+        continue;
+      }
+      const Instruction& writer = *found->second;
+      const int position = kernels_[requests[0].kernel].position;
+      const bool is_in_step = RelationOf(node, i) == IndexRelation::kSame &&
+                              std::ranges::all_of(requests, [&](const Request& request) {
+                                return request.in_step_with == CountOf(node);
+                              });
+      if (position < stored_at_[writer] || (position == stored_at_[writer] && is_in_step)) continue;
+      if (costs_[writer].role == FusionRole::kInPlace) {
+        context_.Missed(node, "not fused: it reads the old value that ", writer.name(),
+                        " overwrites, and running first saves a copy");
+      }
+      return true;
+    }
+    return false;
+  }
+
+  bool IsWorthRecomputing(const Instruction& node, Requests requests) const {
+    const FusionCost& cost = costs_[node];
+    double extra = -static_cast<double>(CountOf(node));
+    bool has_idle_time = true;
+    for (const Request& request : requests) {
+      extra += request.evaluations;
+      has_idle_time &= !request.is_in_inner_loop;
+    }
+    if (extra <= 0 || (has_idle_time && cost.operations <= kIdleOperations)) return true;
+    // Behind a reduction there is a launch anyway, which can store this value instead.
+    const double saved = 2.0 * static_cast<double>(node.shape().bytes()) +
+                         (cost.reduction != nullptr ? 0 : kLaunchCost);
+    return extra * cost.operations * kOperationCost <= saved;
+  }
+
+  bool CanJoin(const Instruction& node, Requests requests) const {
+    const Kernel& kernel = kernels_[requests[0].kernel];
+    const FusionRole role = costs_[node].role;
+    if (role == FusionRole::kConstant) return true;
+    if (role != FusionRole::kElemental && role != FusionRole::kView) return false;
+    // Stopping at a broadcast would store it, which is worse than a little more code.
+    const int leeway = IsFreeToRepeat(node) ? 2 : 1;
+    if (kernel.evaluations + requests.size() > leeway * kMaxEvaluations ||
+        (node.operand_count() > 1 && kernel.edges + node.operand_count() > kMaxEdges)) {
+      return false;
+    }
+    if (IsFreeToRepeat(node)) return true;
+    if (requests.size() > kMaxIndexings || ReadsTooLate(node, requests)) return false;
+    if (IsRowValue(node, requests)) return true;
+    return costs_[node].reduction != &node && IsWorthRecomputing(node, requests);
+  }
+
+  bool CanBeOutput(const Instruction& node, Requests requests) const {
+    const Kernel& kernel = kernels_[requests[0].kernel];
+    const bool is_in_step = std::ranges::any_of(
+        requests, [&](const Request& request) { return request.in_step_with == CountOf(node); });
+    const bool has_fitting_size =
+        CountOf(node) == CountOf(*kernel.outputs[0]) ||
+        (kernel.space && (CountOf(node) == kernel.space->kept ||
+                          CountOf(node) == kernel.space->kept * kernel.space->reduced));
+    return kernel.takes_more_outputs && kernel.position < needed_at_[node] &&
+           kernel.edges < kMaxEdges &&
+           ((is_in_step && has_fitting_size) || IsRowValue(node, requests));
+  }
+
+  static Request Whole(int kernel, int64_t count) {
+    return {kernel, count, static_cast<uint64_t>(count), static_cast<double>(count)};
+  }
+
+  // Not absl's hash, which differs from run to run.
+  static uint64_t Mix(uint64_t indexing, uint64_t step) {
+    const uint64_t mixed = (indexing ^ (step + 0x9e3779b97f4a7c15)) * 0xff51afd7ed558ccd;
+    return (mixed ^ mixed >> 29) | uint64_t{1} << 63;
+  }
+
+  void Join(Instruction& node, Requests requests) {
+    const int number = requests[0].kernel;
+    Kernel& kernel = kernels_[number];
+    kernel.nodes.push_back(&node);
+    kernel.evaluations += static_cast<int>(requests.size());
+    kernel.edges += std::max(node.operand_count() - 1, 0);
+    ++copies_[node];
+    if (IsParallelReduction(node)) {
+      kernel.space.emplace(node);
+      kernel.has_inner_reduction |= kernel.nodes.size() > 1;
+      for (int i = 0; i < node.operand_count(); ++i) {
+        const bool is_input = i < node.operand_count() / 2;
+        requests_[node.operand(i)].push_back(is_input ? Whole(number, CountOf(node.operand(i)))
+                                                      : Request{number, 0, 0, 1});
+      }
+      return;
+    }
+    const bool has_inner_loop =
+        node.Is(Opcode::kDot) || node.Is(Opcode::kConvolution) || node.Is(Opcode::kReduceWindow);
+    for (int i = 0; i < node.operand_count(); ++i) {
+      const Instruction& operand = node.operand(i);
+      const IndexRelation relation = RelationOf(node, i);
+      const double reads = ReadsPerElement(node, i);
+      for (Request request : requests) {
+        if (relation == IndexRelation::kOther) request.in_step_with = 0;
+        if (relation != IndexRelation::kSame && request.in_step_with == 0) {
+          request.indexing = CountOf(operand) == 1 ? 0 : Mix(request.indexing, IndexingOf(node, i));
+        }
+        request.evaluations *= reads;
+        request.is_in_inner_loop |= has_inner_loop;
+        requests_[operand].push_back(request);
+      }
+    }
+  }
+
+  // Two broadcasts or slices of one form index their operands alike.
+  uint64_t IndexingOf(const Instruction& node, int operand) {
+    const int instance = node.operand_count() > 1 ? node.id() : -1;
+    return indexings_
+        .try_emplace({node.opcode(), node.attributes(), node.shape().WithType(ElementType::kPred),
+                      instance, operand},
+                     indexings_.size())
+        .first->second;
+  }
+
+  void StartKernel(Instruction& node) {
+    const int number = static_cast<int>(kernels_.size());
+    Kernel& kernel = kernels_.emplace_back();
+    kernel.position = stored_at_[node];
+    kernel.outputs = {&node};
+    kernel.takes_more_outputs = costs_[node].role == FusionRole::kElemental;
+    if (costs_[node].role != FusionRole::kInPlace) {
+      const Request whole = Whole(number, CountOf(node));
+      return Join(node, {&whole, 1});
+    }
+    kernel.nodes.push_back(&node);
+    kernel.edges = node.operand_count();
+    NeedInMemory(node.operand(0), kernel.position);
+    const int updates = node.Is(Opcode::kScatter) ? 2 : 1;
+    for (int i = 1; i < node.operand_count(); ++i) {
+      requests_[node.operand(i)].push_back(
+          {number, 0, Mix(0, i), static_cast<double>(CountOf(node.operand(updates)))});
+    }
+  }
+
+  // Whether computing it in each of these kernels moves fewer bytes than storing it would.
+  bool IsCheapToRepeat(const Instruction& node, const std::vector<Requests>& takers,
+                       double launch_saved) const {
+    const FusionCost& cost = costs_[node];
+    if (cost.reduction != nullptr || takers.size() > kMaxRepeats) return false;
+    const auto bytes = static_cast<double>(node.shape().bytes());
+    const auto count = static_cast<double>(CountOf(node));
+    double share = 0;
+    for (const Requests& requests : takers) {
+      double evaluations = 0;
+      for (const Request& request : requests) evaluations += request.evaluations;
+      share += std::min(1.0, evaluations / count);
+    }
+    const double each = std::max(cost.source_bytes, count * cost.operations * kOperationCost);
+    // Without a launch to save, repeating must not keep more alive than storing does.
+    return launch_saved > 0 ? (share - 1) * each <= (share + 1) * bytes + launch_saved
+                            : share <= 1 || each <= 1.25 * bytes;
+  }
+
+  void Visit(Instruction& node) {
+    const FusionRole role = costs_[node].role;
+    std::vector<Requests> takers = ByKernel(node);
+    std::erase_if(takers, [&](Requests requests) {
+      if (CanJoin(node, requests)) return false;
+      NeedInMemory(node, kernels_[requests[0].kernel].position);
+      return true;
+    });
+    const auto join_all = [&] {
+      for (const Requests& requests : takers) Join(node, requests);
+    };
+    const bool is_stored = needed_at_[node] != kNever;
+    if (role == FusionRole::kNone || role == FusionRole::kConstant || role == FusionRole::kView) {
+      join_all();
+      const bool is_needed = is_stored || role == FusionRole::kNone;
+      const int position = PassesBuffersThrough(node) && !node.IsPinned() && is_stored
+                               ? needed_at_[node]
+                               : stored_at_[node];
+      for (const Instruction& operand : node.operands()) {
+        if (is_needed) NeedInMemory(operand, position);
+      }
+    } else if (takers.empty()) {
+      if (is_stored) StartKernel(node);
+    } else if (IsFreeToRepeat(node) ||
+               (!is_stored && (takers.size() == 1 || IsCheapToRepeat(node, takers, 0)))) {
+      join_all();
+      if (is_stored) StartKernel(node);
+    } else if (CanBeOutput(node, takers[0])) {
+      AddOutput(node, takers[0]);
+    } else if (!is_stored && IsCheapToRepeat(node, takers, kLaunchCost)) {
+      join_all();
+    } else {
+      NeedInMemory(node, kernels_[takers[0][0].kernel].position);
+      StartKernel(node);
+    }
+    requests_[node] = {};
+  }
+
+  void AddOutput(Instruction& node, Requests requests) {
+    Kernel& kernel = kernels_[requests[0].kernel];
+    kernel.outputs.push_back(&node);
+    ++kernel.edges;
+    stored_at_[node] = kernel.position;
+    NeedInMemory(node, kernel.position);
+    std::vector<Request> all(requests.begin(), requests.end());
+    if (std::ranges::count(all, CountOf(node), &Request::in_step_with) == 0) {
+      all.push_back(Whole(requests[0].kernel, CountOf(node)));
+    }
+    Join(node, all);
+  }
+
+  Computation& computation_;
+  const Dataflow& dataflow_;
+  const PassContext& context_;
+  const InstructionMap<FusionCost> costs_;
+  InstructionMap<int> stored_at_;  // The position of the kernel that stores it; at first its own.
+  InstructionMap<int> needed_at_;  // The first position that reads it from memory.
+  InstructionMap<absl::InlinedVector<Request, 1>> requests_;
+  InstructionMap<int> copies_;
+  absl::flat_hash_map<ValueId, const Instruction*> overwriters_;
+  absl::flat_hash_map<std::tuple<Opcode, Attributes, Shape, int, int>, uint64_t> indexings_;
+  std::vector<Kernel> kernels_;  // The latest first.
+};
+
+}  // namespace
+
+Changed FuseProducers(Module& module, const PassContext& context) {
+  // Its kernels were chosen together with its order, and moving work between them undoes that.
+  if (module.header.is_scheduled) return false;
+  const Dataflow dataflow(module);
+  const Loops loops(dataflow);
+  bool changed = false;
+  // Callers first: a body's analysis looks at its own instructions, and at no callee's.
+  const std::vector<Computation*>& computations = dataflow.calls().sequential();
+  for (auto next = computations.rbegin(); next != computations.rend(); ++next) {
+    changed |= ProducerFuser(**next, dataflow, loops, context).Rewrite(dataflow.effects());
+  }
+  return changed;
+}
+
+}  // namespace hloom

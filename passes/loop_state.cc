@@ -1,0 +1,131 @@
+#include "passes/loop_state.h"
+
+#include <utility>
+
+namespace hloom {
+namespace {
+
+bool CollectElements(Instruction& tuple, std::vector<LoopSlot>& slots,
+                     Instruction* LoopSlot::*member) {
+  if (tuple.IsPinned()) return false;
+  for (const Use& use : tuple.uses()) {
+    Instruction& user = use.user();
+    if (!user.Is(Opcode::kGetTupleElement) || user.IsPinned()) return false;
+    Instruction*& place = slots[user.Get(attr::kIndex)].*member;
+    if (place != nullptr) return false;
+    place = &user;
+  }
+  return true;
+}
+
+// Gives a loop whose whole result is used one get-tuple-element for each slot.
+void UnpackResult(Instruction& loop) {
+  bool is_used_whole = loop.IsRoot();
+  std::vector<Instruction*> readers;
+  for (const Use& use : loop.uses()) {
+    if (use.user().Is(Opcode::kGetTupleElement)) {
+      readers.push_back(&use.user());
+    } else {
+      is_used_whole = true;
+    }
+  }
+  if (!is_used_whole) return;
+  Computation& computation = loop.parent();
+  Builder build = Builder::After(loop);
+  Instruction& whole = build.Add(Opcode::kTuple, loop.shape(), std::span<Instruction* const>());
+  computation.ReplaceAllUses(loop, whole);
+  Builder ahead(computation, &whole, &loop);
+  std::vector<Instruction*> elements;
+  elements.reserve(loop.shape().elements().size());
+  for (int i = 0; i < loop.shape().elements().size(); ++i) {
+    elements.push_back(&ahead.Element(loop, i));
+  }
+  computation.SetOperands(whole, elements);
+  for (Instruction* reader : readers) {
+    if (reader->IsPinned()) continue;
+    computation.ReplaceAllUses(*reader, *elements[reader->Get(attr::kIndex)]);
+    computation.Erase(*reader);
+  }
+}
+
+}  // namespace
+
+std::optional<LoopState> LoopState::Of(Instruction& loop) {
+  Instruction& initial = loop.operand(0);
+  Instruction& next = loop.while_body().root();
+  if (!loop.shape().IsTuple() || !initial.Is(Opcode::kTuple) || !next.Is(Opcode::kTuple) ||
+      loop.IsPinned() || initial.IsPinned() || next.IsPinned() || next.HasUses()) {
+    return std::nullopt;
+  }
+  LoopState state(loop);
+  state.slots.resize(initial.operand_count());
+  if (!CollectElements(loop.while_body().parameter(0), state.slots, &LoopSlot::in_body) ||
+      !CollectElements(loop.while_condition().parameter(0), state.slots, &LoopSlot::in_condition)) {
+    return std::nullopt;
+  }
+  UnpackResult(loop);
+  if (!CollectElements(loop, state.slots, &LoopSlot::result)) return std::nullopt;
+  for (int i = 0; i < initial.operand_count(); ++i) {
+    state.slots[i].initial = &initial.operand(i);
+    state.slots[i].next = &next.operand(i);
+  }
+  return state;
+}
+
+std::vector<Instruction*> LoopState::ReadersInBody(const LoopSlot& slot) const {
+  std::vector<Instruction*> readers;
+  if (slot.in_body == nullptr) return readers;
+  bool passed_on = false;
+  for (const Use& use : slot.in_body->uses()) {
+    // Returning it in a second slot is a read.
+    if (use.user().IsRoot() && slot.IsInvariant() && !std::exchange(passed_on, true)) continue;
+    readers.push_back(&use.user());
+  }
+  return readers;
+}
+
+Instruction& LoopState::Import(Instruction& value) {
+  Instruction*& inside = imports_[&value];
+  if (inside != nullptr) return *inside;
+  Instruction& parameter = body().parameter(0);
+  Builder build(body(), parameter.next(), &value);
+  if (value.Is(Opcode::kConstant) && value.shape().IsScalar()) {
+    inside = &build.Constant(value.literal());
+  } else {
+    // Commit() gives it its index.
+    inside = &build.Add(Opcode::kGetTupleElement, value.shape(), {&parameter});
+    slots.push_back({.initial = &value, .in_body = inside, .next = inside});
+  }
+  return *inside;
+}
+
+void LoopState::Commit() {
+  std::vector<Instruction*> initials;
+  std::vector<Instruction*> nexts;
+  for (const LoopSlot& slot : slots) {
+    if (slot.is_removed) continue;
+    for (Instruction* element : {slot.in_condition, slot.in_body, slot.result}) {
+      if (element == nullptr) continue;
+      element->set_attributes({attr::kIndex, static_cast<int64_t>(initials.size())});
+      element->set_shape(slot.initial->shape());
+    }
+    initials.push_back(slot.initial);
+    nexts.push_back(slot.next);
+  }
+  Instruction& initial = Builder::Before(*loop_).Tuple(initials);
+  loop_->parent().SetOperand(*loop_, 0, initial);
+  body().SetOperands(body().root(), nexts);
+  body().MoveBefore(body().root(), nullptr);
+  for (Instruction* whole :
+       {loop_, &body().parameter(0), &body().root(), &loop_->while_condition().parameter(0)}) {
+    whole->set_shape(initial.shape());
+  }
+  // What XLA noted about the loop names slots by their old numbers.
+  if (Annotations annotations = loop_->annotations(); !annotations.backend_config.empty()) {
+    annotations.backend_config = {};
+    loop_->set_annotations(annotations);
+  }
+  imports_.clear();
+}
+
+}  // namespace hloom

@@ -1,0 +1,40 @@
+// How many more bytes each step of a schedule may hold, for passes that trade memory for time.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "passes/memory/work_graph.h"
+
+namespace hloom {
+
+class Headroom {
+ public:
+  // `spare` is what the step at the peak may grow by.
+  Headroom(const Profile& profile, int64_t spare);
+
+  // Ranges include both ends.
+  void Take(int first, int last, int64_t bytes);
+  int64_t Least(int first, int last) const;
+  // The first step from which `bytes` fit all the way to `last`; last + 1 if there is none.
+  int EarliestFit(int last, int64_t bytes) const;
+
+ private:
+  void Take(int node, int low, int high, int first, int last, int64_t bytes);
+  int64_t Least(int node, int low, int high, int first, int last) const;
+  int LastBelow(int node, int low, int high, int last, int64_t bytes) const;
+
+  // A segment tree. A node's minimum includes what was taken at it, but not above it.
+  int leaves_ = 1;
+  std::vector<int64_t> least_;
+  std::vector<int64_t> taken_;
+};
+
+// Visits the sequential computations of a scheduled module, callers first. Together the visits
+// can raise the peak of live bytes by at most `allowance`, a share of that peak. A visit may
+// rewrite its own computation.
+void SpendHeadroom(
+    Module& module, double allowance,
+    const std::function<void(Computation&, const WorkGraph&, const Loops&, Headroom&)>& visit);
+
+}  // namespace hloom

@@ -1,0 +1,170 @@
+// Offloads until the module fits: chooses on the plan's profile, annotates, and plans again.
+#include <algorithm>
+#include <numeric>
+
+#include "absl/strings/str_format.h"
+#include "graph/analysis/execution.h"
+#include "graph/analysis/figures.h"
+#include "graph/check.h"
+#include "passes/offload/devices.h"
+#include "passes/offload/fit_candidates.h"
+#include "passes/pass.h"
+#include "passes/pipeline.h"
+#include "passes/rewrite.h"
+
+namespace hloom {
+namespace {
+
+constexpr int kMaxRounds = 40;
+
+Device DeviceOf(const PassOptions& options) {
+  const auto* named = std::ranges::find(kDevices, options.device, &Device::name);
+  HLOOM_CHECK(named != kDevices.end());
+  return {named->name, options.link_bytes_per_second.value_or(named->link_bytes_per_second),
+          options.memory_bytes_per_second.value_or(named->memory_bytes_per_second)};
+}
+
+// The seconds from the start to each step, if every launch runs at the speed of memory.
+std::vector<double> ClockOf(const PlannedModule& planned, const Device& device) {
+  std::vector<double> clock = {0};
+  for (const Instruction* step : planned.plan.steps()) {
+    int64_t bytes = 0;
+    if (ExecutionOf(*step, planned.loops).launches > 0 && InPlacePairsOf(*step).empty()) {
+      // What it reads is taken to be as much as it writes: operands may be whole stacks.
+      bytes = 2 * step->shape().bytes();
+    }
+    const int64_t runs = bytes > 0 ? planned.loops.RunCount(step->parent()).value_or(1) : 0;
+    clock.push_back(clock.back() + static_cast<double>(bytes) * static_cast<double>(runs) /
+                                       device.memory_bytes_per_second);
+  }
+  return clock;
+}
+
+class Round {
+ public:
+  Round(const PlannedModule& planned, std::vector<FitCandidate> candidates,
+        const PassContext& context)
+      : device_(DeviceOf(context.options)),
+        clock_(ClockOf(planned, device_)),
+        live_(planned.plan.LiveBytesByStep(/*on_host=*/false)),
+        candidates_(std::move(candidates)),
+        context_(context) {}
+
+  // Lowers the peak by `excess`, or by as much as it can. False if it could do nothing.
+  bool Offload(int64_t excess) {
+    const int64_t target = std::ranges::max(live_) - excess;
+    std::vector<FitCandidate> chosen;
+    for (;;) {
+      const auto peak = std::ranges::max_element(live_);
+      if (*peak <= target) break;
+      const auto best = Best(static_cast<int>(peak - live_.begin()), *peak - target);
+      // A signature changes only once a new plan shows that nothing else helps.
+      if (best == candidates_.end() ||
+          (best->changes_signature && !chosen.empty() && !chosen[0].changes_signature)) {
+        break;
+      }
+      for (int step = best->first_step; step <= best->last_step; ++step) live_[step] -= best->bytes;
+      chosen.push_back(std::move(*best));
+      candidates_.erase(best);
+    }
+    for (const FitCandidate& choice : chosen) {
+      context_.Applied(
+          *choice.named, "offloads ", choice.what, ": saves ", choice.bytes,
+          " bytes; estimated cost ",
+          absl::StrFormat("%.3g ms of transfers, of which %.3g ms are not hidden",
+                          1e3 * TransferSeconds(choice), 1e3 * ExposedSeconds(choice)),
+          choice.changes_signature ? "; the caller must now pass it in host memory" : "");
+      choice.annotate();
+    }
+    return !chosen.empty();
+  }
+
+ private:
+  double TransferSeconds(const FitCandidate& candidate) const {
+    return 2 * static_cast<double>(candidate.bytes) / device_.link_bytes_per_second;
+  }
+  double IdleSeconds(const FitCandidate& candidate) const {
+    return clock_[candidate.last_step + 1] - clock_[candidate.first_step];
+  }
+  double ExposedSeconds(const FitCandidate& candidate) const {
+    return std::max(0.0, TransferSeconds(candidate) - IdleSeconds(candidate));
+  }
+
+  // The least exposed time for each byte that is needed; then the least waste, and the longest
+  // wait.
+  std::vector<FitCandidate>::iterator Best(int step, int64_t needed) {
+    const auto rank = [&](const FitCandidate& one) {
+      const auto useful = static_cast<double>(std::min(one.bytes, needed));
+      return std::tuple(step < one.first_step || step > one.last_step, one.changes_signature,
+                        ExposedSeconds(one) / useful, static_cast<double>(one.bytes) / useful,
+                        -IdleSeconds(one), -one.bytes);
+    };
+    const auto best = std::ranges::min_element(candidates_, {}, rank);
+    return best == candidates_.end() || std::get<0>(rank(*best)) ? candidates_.end() : best;
+  }
+
+  const Device device_;
+  const std::vector<double> clock_;
+  std::vector<int64_t> live_;
+  std::vector<FitCandidate> candidates_;
+  const PassContext& context_;
+};
+
+std::string BuffersAtPeak(const MemoryPlan& plan) {
+  const std::vector<int64_t> live = plan.LiveBytesByStep(/*on_host=*/false);
+  const auto peak = std::ranges::max_element(live) - live.begin();
+  std::vector<PlannedBuffer> buffers = plan.buffers();
+  std::erase_if(buffers, [&](const PlannedBuffer& buffer) {
+    return buffer.on_host || peak < buffer.first_step || peak > buffer.last_step;
+  });
+  std::ranges::stable_sort(buffers, std::greater(),
+                           [](const auto& one) { return one.slice.bytes; });
+  constexpr size_t kShown = 8;
+  std::string text;
+  for (const PlannedBuffer& buffer : std::span(buffers).first(std::min(buffers.size(), kShown))) {
+    const std::string line = UserLocation(*buffer.instruction);
+    StrAppend(text, "\n  ", HumanBytes(buffer.slice.bytes), "  ", buffer.instruction->name(),
+              buffer.instruction->Is(Opcode::kParameter) && buffer.instruction->parent().IsEntry()
+                  ? " (a parameter)"
+                  : "",
+              line.empty() ? "" : "  ", line);
+  }
+  return text;
+}
+
+}  // namespace
+
+Changed Fit(Module& module, const PassContext& context) {
+  const PassOptions& options = context.options;
+  if (!options.fit_bytes) return false;
+  int64_t least = INT64_MAX;
+  std::string obstacles;
+  for (int round = 0; round < kMaxRounds; ++round) {
+    HLOOM_ASSIGN_OR_RETURN(const auto finished,
+                           FinishedCopy(module, options, Finish::kWholePipeline));
+    const PlannedModule planned(*finished);
+    const int64_t needed = FiguresOf(planned, module).device_bytes;
+    if (needed <= *options.fit_bytes) return round > 0;
+    if (needed < least) {
+      least = needed;
+      obstacles = BuffersAtPeak(planned.plan);
+    }
+    if (module.header.is_scheduled) break;
+    Round search(planned, FindFitCandidates(module, planned, options.fit_may_offload_parameters),
+                 context);
+    if (!search.Offload(needed - *options.fit_bytes)) break;
+    HLOOM_CHECK(module.entry().SortByDependencies());
+    RemoveDeadCode(module);
+  }
+  return Refusal(module.path(), ": error: the module does not fit in ",
+                 HumanBytes(*options.fit_bytes), "; the least that offloading reaches is ",
+                 HumanBytes(least), " (", least,
+                 " bytes). The largest buffers at that peak:", obstacles,
+                 module.header.is_scheduled
+                     ? "\n  note: it is scheduled already; give --fit the unoptimized module"
+                 : options.fit_may_offload_parameters
+                     ? ""
+                     : "\n  note: --fit-parameters lets parameters move to the host too");
+}
+
+}  // namespace hloom

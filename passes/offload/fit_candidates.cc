@@ -1,0 +1,238 @@
+#include "passes/offload/fit_candidates.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/analysis/placement.h"
+#include "graph/custom_calls.h"
+#include "passes/rewrite.h"
+
+namespace hloom {
+namespace {
+
+// Less is not worth two transfers.
+constexpr int64_t kMinBytes = 1024;
+
+Instruction& Move(Builder build, Instruction& value, std::string_view target) {
+  return build.Add(Opcode::kCustomCall, value.shape(), {&value},
+                   {attr::kCustomCallTarget, std::string(target)});
+}
+
+// The steps at which the kernels that compute an instruction run. Several, if it is repeated.
+struct Span {
+  int first = INT32_MAX;
+  int last = -1;
+  bool is_stored = false;
+};
+
+class Finder {
+ public:
+  Finder(Module& module, const PlannedModule& planned)
+      : module_(module),
+        planned_(planned),
+        dataflow_(module),
+        placement_(module, dataflow_),
+        spans_(std::make_shared<InstructionMap<Span>>(module.entry())) {
+    MatchSteps();
+  }
+
+  void AddStacks() {
+    for (Computation* computation : dataflow_.calls().sequential()) {
+      for (Instruction& loop : computation->instructions()) {
+        if (!loop.Is(Opcode::kWhile)) continue;
+        for (int leaf = 0; leaf < loop.shape().leaf_count(); ++leaf) AddStack(loop, leaf);
+      }
+    }
+  }
+
+  void AddIdleValues() {
+    for (Instruction& value : module_.entry().instructions()) {
+      const auto twin = planned_by_name_.find(value.name());
+      if (twin == planned_by_name_.end() || !value.shape().IsArray() ||
+          value.shape().bytes() < kMinBytes || value.Is(Opcode::kBitcast) ||
+          twin->second->Is(Opcode::kBitcast) || placement_.IsOnHost(dataflow_.ValueOf(value))) {
+        continue;
+      }
+      const ValueId id = planned_.dataflow.ValueOf(*twin->second);
+      if (planned_.dataflow[id].kind != ValueKind::kComputed) continue;
+      // The longest wait between two uses.
+      int previous = steps_.at(planned_.dataflow[id].definition).last;
+      Interval gap{0, -1};
+      for (const ValueUse& use : planned_.dataflow.UsesOf(id)) {
+        if (use.user == nullptr) gap = {0, -1};
+        if (use.user == nullptr) break;
+        const Interval now = steps_.at(use.user);
+        if (now.first - previous - 2 > gap.last - gap.first) gap = {previous + 1, now.first - 1};
+        previous = now.last;
+      }
+      if (gap.last <= gap.first) continue;
+      candidates.push_back({&value, "an idle value", value.shape().bytes(), gap.first, gap.last,
+                            false, [&value, gap, spans = spans_] { Reload(value, gap, *spans); }});
+    }
+  }
+
+  void AddParameters() {
+    for (Instruction* parameter : module_.entry().parameters()) {
+      const Shape shape = module_.header.parameter_shapes[parameter->parameter_number()];
+      if (!shape.IsArray() || shape.IsOnHost() || shape.bytes() < kMinBytes) continue;
+      candidates.push_back({parameter, "a parameter", shape.bytes(), 0,
+                            static_cast<int>(planned_.plan.steps().size()) - 1, true,
+                            [parameter] { KeepOnHost(*parameter); }});
+    }
+  }
+
+  std::vector<FitCandidate> candidates;
+
+ private:
+  struct Interval {
+    int first;
+    int last;
+  };
+
+  void MatchSteps() {
+    for (int step = 0; const Instruction* instruction : planned_.plan.steps()) {
+      steps_.try_emplace(instruction, Interval{step, step}).first->second.last = step;
+      if (instruction->parent().IsEntry() || instruction->Is(Opcode::kWhile)) {
+        planned_by_name_.try_emplace(instruction->name(), instruction);
+      }
+      ++step;
+    }
+    for (const Instruction& instruction : module_.entry().reversed()) {
+      Span& span = (*spans_)[instruction];
+      const auto twin = planned_by_name_.find(instruction.name());
+      if (instruction.IsRoot()) span.first = span.last = INT32_MAX;
+      if (twin != planned_by_name_.end() && !twin->second->Is(Opcode::kBitcast) &&
+          !twin->second->Is(Opcode::kTuple) && instruction.operand_count() > 0) {
+        const Instruction* kernel = twin->second;
+        if (kernel->Is(Opcode::kGetTupleElement)) kernel = &kernel->operand(0);
+        span = {steps_.at(kernel).first, steps_.at(kernel).first, true};
+      }
+      for (const Instruction& operand : instruction.operands()) {
+        Span& of_operand = (*spans_)[operand];
+        of_operand.first = std::min(of_operand.first, span.first);
+        of_operand.last = std::max(of_operand.last, span.last);
+      }
+    }
+  }
+
+  // Points what runs after the gap at a copy from the host. A cheap op that is computed on both
+  // sides of the gap is cloned for the later side.
+  static void Reload(Instruction& value, Interval gap, InstructionMap<Span>& spans) {
+    Computation& entry = value.parent();
+    Instruction& stored = Move(Builder::After(value), value, kMoveToHost);
+    Instruction& loaded = Move(Builder::After(stored), stored, kMoveToDevice);
+    absl::flat_hash_map<const Instruction*, Instruction*> clones;
+    std::vector<std::pair<Instruction*, Instruction*>> pending = {{&value, &loaded}};
+    while (!pending.empty()) {
+      const auto [early, late] = pending.back();
+      pending.pop_back();
+      std::vector<std::pair<Instruction*, int>> uses;
+      for (const Use& use : early->uses()) uses.emplace_back(&use.user(), use.operand_number());
+      for (auto [user, operand] : uses) {
+        spans.Extend(entry);
+        const Span span = spans[*user];
+        if (span.last <= gap.last) continue;
+        if (span.first <= gap.last) {
+          if (span.is_stored || user->IsPinned() || !user->HasTrait(kElementwise | kMovesData))
+            continue;
+          const auto [clone, is_new] = clones.try_emplace(user);
+          if (is_new) {
+            clone->second = &Builder::After(*user).Clone(*user, user->OperandList());
+            spans.Extend(entry);
+            spans[*clone->second] = {gap.last + 1, span.last};
+            spans[*user].last = gap.last;
+            pending.emplace_back(user, clone->second);
+          }
+          user = clone->second;
+        }
+        entry.SetOperand(*user, operand, *late);
+      }
+    }
+  }
+
+  // Written slice by slice in one loop, and only read slice by slice in others.
+  void AddStack(Instruction& loop, int leaf) {
+    const ValueId result = dataflow_.ValueOf(loop, leaf);
+    const int64_t bytes = dataflow_[result].shape.bytes();
+    const std::vector<Instruction*> writes = OnlyUpdates(dataflow_, loop, leaf);
+    const auto twin = planned_by_name_.find(loop.name());
+    if (writes.empty() || bytes < kMinBytes || placement_.IsOnHost(result) ||
+        twin == planned_by_name_.end())
+      return;
+    Interval life = steps_.at(twin->second);
+    std::vector<Instruction*> reads;
+    for (const ValueUse& use : dataflow_.UsesOf(result)) {
+      if (use.user == nullptr || !use.user->Is(Opcode::kWhile) ||
+          !dataflow_.IsInvariant(*use.user, use.leaf) ||
+          !planned_by_name_.contains(use.user->name())) {
+        return;
+      }
+      life.last = std::max(life.last, steps_.at(planned_by_name_.at(use.user->name())).last);
+      for (const Computation* callee : use.user->callees()) {
+        for (const ValueUse& inner :
+             dataflow_.UsesOf(dataflow_.ValueOf(callee->parameter(0), use.leaf))) {
+          if (inner.user == nullptr && inner.leaf == use.leaf) continue;
+          if (inner.user == nullptr || !inner.user->Is(Opcode::kDynamicSlice) || inner.operand != 0)
+            return;
+          reads.push_back(inner.user);
+        }
+      }
+    }
+    if (reads.empty()) return;
+    candidates.push_back(
+        {writes[0], "a stack of residuals", bytes, life.first, life.last, false, [writes, reads] {
+           for (Instruction* write : writes) {
+             write->parent().SetOperand(
+                 *write, 1, Move(Builder::Before(*write), write->operand(1), kMoveToHost));
+           }
+           for (Instruction* read : reads) {
+             read->parent().ReplaceAllUses(*read,
+                                           Move(Builder::After(*read), *read, kMoveToDevice));
+           }
+         }});
+  }
+
+  // The result that reuses it goes to the host too.
+  static void KeepOnHost(Instruction& parameter) {
+    Computation& entry = parameter.parent();
+    ModuleHeader& header = entry.module().header;
+    Shape& declared = header.parameter_shapes[parameter.parameter_number()];
+    declared = declared.InSpace(kHostSpace);
+    entry.ReplaceAllUses(parameter, Move(Builder::After(parameter), parameter, kMoveToDevice));
+    const auto alias = std::ranges::find(header.aliases, parameter.parameter_number(),
+                                         [](const auto& one) { return one.parameter.number; });
+    if (alias == header.aliases.end()) return;
+    const int result = header.result_shape.LeafAt(alias->output);
+    std::vector<Shape> leaves = header.result_shape.leaves();
+    leaves[result] = leaves[result].InSpace(kHostSpace);
+    header.result_shape = header.result_shape.WithLeaves(leaves);
+    Builder build(entry, nullptr, &entry.root());
+    entry.set_root(ReplaceLeaves(
+        build, entry.root(), [&](int leaf) { return leaf == result; },
+        [&](int, Instruction& array) -> Instruction& {
+          return Move(Builder::After(array), array, kMoveToHost);
+        }));
+  }
+
+  Module& module_;
+  const PlannedModule& planned_;
+  const Dataflow dataflow_;
+  const Placement placement_;
+  absl::flat_hash_map<const Instruction*, Interval> steps_;
+  absl::flat_hash_map<std::string_view, const Instruction*> planned_by_name_;
+  std::shared_ptr<InstructionMap<Span>> spans_;
+};
+
+}  // namespace
+
+std::vector<FitCandidate> FindFitCandidates(Module& module, const PlannedModule& planned,
+                                            bool may_offload_parameters) {
+  Finder finder(module, planned);
+  finder.AddStacks();
+  finder.AddIdleValues();
+  if (may_offload_parameters) finder.AddParameters();
+  return std::move(finder.candidates);
+}
+
+}  // namespace hloom

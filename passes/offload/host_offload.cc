@@ -1,0 +1,395 @@
+// Applies what Placement decided: gives every array its memory space, and puts a transfer wherever
+// a value is wanted in another space than it is in.
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "graph/analysis/placement.h"
+#include "graph/analysis/transfer.h"
+#include "graph/analysis/views.h"
+#include "graph/check.h"
+#include "graph/custom_calls.h"
+#include "passes/pass.h"
+#include "passes/rewrite.h"
+
+namespace hloom {
+namespace {
+
+absl::Status RefuseConflicts(const Dataflow& dataflow, const Placement& placement,
+                             const PassContext& context) {
+  for (const PlacementConflict& conflict : placement.conflicts()) {
+    const bool is_compute = conflict.kind == PlacementConflict::kComputeOnHostData;
+    const Instruction& value = *dataflow[conflict.value].definition;
+    const Instruction& at = conflict.use.user != nullptr ? *conflict.use.user : value;
+    if (is_compute && context.options.copy_host_operands) {
+      context.Applied(at, "computes on ", value.name(), ", which is copied to the device first");
+      continue;
+    }
+    std::string path;
+    for (const Instruction* step : placement.PathTo(conflict.value)) {
+      StrAppend(path, path.empty() ? "" : " -> ", step->name());
+    }
+    return Refusal(ErrorAt(at, StrCat(at.name(),
+                                      is_compute ? " computes on host data ("
+                                                 : " is on the host, but is a device result (",
+                                      path, ")")));
+  }
+  return absl::OkStatus();
+}
+
+// Of each leaf: its host space, or kDeviceSpace.
+using Spaces = std::vector<int>;
+
+int SpaceOf(Shape array) { return array.IsOnHost() ? array.memory_space() : kDeviceSpace; }
+
+Spaces SpacesOf(Shape shape) {
+  Spaces spaces;
+  spaces.reserve(shape.leaf_count());
+  for (const Shape leaf : shape.leaves()) spaces.push_back(SpaceOf(leaf));
+  return spaces;
+}
+
+Shape InSpaces(Shape shape, const Spaces& spaces) {
+  if (SpacesOf(shape) == spaces) return shape;
+  std::vector<Shape> leaves = shape.leaves();
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (SpaceOf(leaves[i]) != spaces[i]) leaves[i] = leaves[i].InSpace(spaces[i]);
+  }
+  return shape.WithLeaves(leaves);
+}
+
+class Offloader {
+ public:
+  Offloader(Module& module, const Dataflow& dataflow, const Placement& placement,
+            const PassContext& context)
+      : module_(module), dataflow_(dataflow), placement_(placement), context_(context) {}
+
+  bool Run() {
+    const std::vector<Computation*>& computations = dataflow_.calls().sequential();
+    FindStreamingMoves();
+    // Callers first: they set the shapes of their callees' parameters.
+    for (auto next = computations.rbegin(); next != computations.rend(); ++next) Place(**next);
+    if (!changed_) return false;
+    RemoveDeadCode(module_);
+    for (const Computation* computation : computations) {
+      for (const Instruction& instruction : computation->instructions()) Describe(instruction);
+    }
+    return true;
+  }
+
+ private:
+  // A move whose operand is on the host only because the move drew its updates there.
+  void FindStreamingMoves() {
+    for (ValueId id = 0; id < dataflow_.value_count(); ++id) {
+      const Instruction& move = *dataflow_[id].definition;
+      if (PlacementRequestOf(move) != PlacementRequest::kToHost) continue;
+      const ValueId operand = dataflow_.ValueOf(move.operand(0), dataflow_[id].leaf);
+      if (placement_.IsOnHost(operand) && placement_.IsAssembledOnHost(operand)) {
+        streamed_for_.insert(&move);
+      }
+    }
+  }
+
+  void Place(Computation& computation) {
+    const Instruction* caller = dataflow_.calls().CallerOf(computation);
+    if (caller != nullptr &&
+        (IsHostCompute(*caller) || host_regions_.contains(&caller->parent()))) {
+      host_regions_.insert(&computation);
+    }
+    copies_.clear();
+    loaded_.clear();
+    for (Instruction* instruction : computation.InstructionList()) Place(*instruction);
+    const bool is_condition = caller != nullptr && caller->Is(Opcode::kWhile) &&
+                              &caller->while_condition() == &computation;
+    Builder build(computation, nullptr, &computation.root());
+    computation.set_root(Bring(build, computation.root(),
+                               is_condition        ? Spaces{kDeviceSpace}
+                               : caller != nullptr ? SpacesOf(caller->shape())
+                                                   : SpacesOf(module_.header.result_shape)));
+  }
+
+  int PlacedSpace(ValueId id) const {
+    if (!placement_.IsOnHost(id)) return kDeviceSpace;
+    const Value& owner = dataflow_[dataflow_.Owner(id)];
+    if (owner.kind != ValueKind::kArgument) {
+      return owner.shape.IsOnHost() ? owner.shape.memory_space() : kHostSpace;
+    }
+    const Shape declared = module_.header.parameter_shapes[owner.definition->parameter_number()];
+    return SpaceOf(declared.leaf(owner.leaf));
+  }
+
+  Spaces PlacedSpaces(const Instruction& instruction) const {
+    Spaces spaces;
+    for (const ValueId id : dataflow_.ValuesOf(instruction)) spaces.push_back(PlacedSpace(id));
+    return spaces;
+  }
+
+  void SetSpaces(Instruction& instruction, const Spaces& spaces) {
+    const Shape shape = InSpaces(instruction.shape(), spaces);
+    changed_ |= shape != instruction.shape();
+    instruction.set_shape(shape);
+  }
+
+  // The array that `value` is a copy of, seen through reshapes, if it is in `space`.
+  static Instruction* OriginalIn(int space, Builder& build, Instruction& value) {
+    Instruction* copy = &value;
+    while (ActsAsReshape(*copy) || copy->Is(Opcode::kBitcast) || IsShardingHint(*copy)) {
+      copy = &copy->operand(0);
+    }
+    if (!copy->Is(Opcode::kCopy) || SpaceOf(copy->operand(0).shape()) != space ||
+        !SameElementOrder(copy->shape(), copy->operand(0).shape())) {
+      return nullptr;
+    }
+    std::vector<Instruction*> views;
+    for (Instruction* view = &value; view != copy; view = &view->operand(0)) views.push_back(view);
+    Instruction* original = &copy->operand(0);
+    for (auto view = views.rbegin(); view != views.rend(); ++view) {
+      original = &build.Clone(**view, std::array{original});
+      original->set_shape(InSpaces((*view)->shape(), {space}));
+    }
+    return original;
+  }
+
+  Instruction& BringArray(Builder& build, Instruction& array, int space) {
+    changed_ = true;
+    const Shape shape = array.shape().InSpace(space);
+    if (array.IsCustomCall(kAllocateBuffer)) return build.AllocateBuffer(shape);
+    // Going back to a device original would undo the offload; going back to a host one is free.
+    if (space != kDeviceSpace) {
+      if (Instruction* original = OriginalIn(space, build, array)) return *original;
+    }
+    Instruction*& copy = copies_[{&array, space}];
+    // Each load is its own, or the first would keep the device copy alive until the last.
+    if (copy == nullptr || space == kDeviceSpace) copy = &build.Copy(array, shape);
+    return *copy;
+  }
+
+  Instruction& Bring(Builder& build, Instruction& value, const Spaces& spaces) {
+    const Shape shape = value.shape();
+    return ReplaceLeaves(
+        build, value,
+        [&](int leaf) {
+          return shape.leaf(leaf).IsArray() && SpaceOf(shape.leaf(leaf)) != spaces[leaf];
+        },
+        [&](int leaf, Instruction& array) -> Instruction& {
+          return BringArray(build, array, spaces[leaf]);
+        });
+  }
+
+  void BringOperand(Instruction& user, int i, const Spaces& spaces) {
+    Builder build = Builder::Before(user);
+    user.parent().SetOperand(user, i, Bring(build, user.operand(i), spaces));
+  }
+
+  void LoadOperands(Instruction& user, int first = 0, int limit = INT32_MAX) {
+    for (int i = first; i < std::min(limit, user.operand_count()); ++i) {
+      const Shape shape = user.operand(i).shape();
+      if (shape.HasHostLeaf()) BringOperand(user, i, Spaces(shape.leaf_count(), kDeviceSpace));
+    }
+  }
+
+  void PlaceMove(Instruction& move, bool to_host) {
+    Instruction& operand = move.operand(0);
+    Spaces spaces = SpacesOf(operand.shape());
+    const Spaces placed = PlacedSpaces(move);
+    for (size_t leaf = 0; leaf < spaces.size(); ++leaf) {
+      if (spaces[leaf] == kDeviceSpace ? to_host : placed[leaf] == kDeviceSpace) {
+        spaces[leaf] = placed[leaf];
+      }
+    }
+    Builder build = Builder::Before(move);
+    Instruction& moved = Bring(build, operand, spaces);
+    if (&moved == &operand && !to_host && operand.shape().HasHostLeaf()) {
+      context_.Applied(move, "stays on the host: a loop loads its ",
+                       HumanBytes(operand.shape().bytes()), " slice by slice");
+    } else if (&moved == &operand && !to_host && !loaded_.contains(&operand)) {
+      context_.Missed(move, "does nothing: ", operand.name(), " is on the device already");
+    } else if (&moved == &operand && to_host && !streamed_for_.contains(&move)) {
+      context_.Missed(move, "does nothing: ", operand.name(), " is on the host already");
+    }
+    changed_ = true;
+    move.parent().ReplaceAllUses(move, moved);
+    DropControlEdgesThrough(move);
+    move.parent().Erase(move);
+  }
+
+  void PlaceUpdate(Instruction& update) {
+    const int base_space = SpaceOf(update.operand(0).shape());
+    const Spaces spaces = base_space != kDeviceSpace ? Spaces{base_space} : PlacedSpaces(update);
+    BringOperand(update, 0, spaces);
+    SetSpaces(update, spaces);
+    // The update is the transfer, so a move ahead of it need not copy.
+    if (Builder build = Builder::Before(update); update.operand(1).shape().IsOnHost()) {
+      if (Instruction* original = OriginalIn(kDeviceSpace, build, update.operand(1))) {
+        update.parent().SetOperand(update, 1, *original);
+        changed_ = true;
+      }
+    }
+    LoadOperands(update, 1);
+  }
+
+  void PlaceCaller(Instruction& caller) {
+    if (caller.Is(Opcode::kWhile)) {
+      Spaces spaces = PlacedSpaces(caller.while_body().parameter(0));
+      for (int leaf = 0; leaf < spaces.size(); ++leaf) {
+        const int given = SpaceOf(caller.operand(0).shape().leaf(leaf));
+        if (given != kDeviceSpace || dataflow_.IsInvariant(caller, leaf)) spaces[leaf] = given;
+      }
+      BringOperand(caller, 0, spaces);
+      SetSpaces(caller, spaces);
+    } else {
+      if (caller.Is(Opcode::kConditional)) LoadOperands(caller, 0, 1);
+      SetSpaces(caller, PlacedSpaces(caller));
+    }
+    for (int number = 0; number < caller.callees().size(); ++number) {
+      for (Instruction* parameter : caller.callee(number).parameters()) {
+        const int operand = OperandForParameter(caller, number, parameter->parameter_number());
+        SetSpaces(*parameter, SpacesOf(caller.operand(operand).shape()));
+      }
+    }
+  }
+
+  // A custom call that works in its operand's buffer works in that operand's space.
+  void PlaceOther(Instruction& instruction) {
+    std::vector<Spaces> wanted;
+    if (WrappedOperation(instruction).root().Is(Opcode::kCustomCall)) {
+      Spaces result = SpacesOf(instruction.shape());
+      for (const Instruction& operand : instruction.operands()) {
+        wanted.emplace_back(operand.shape().leaf_count(), kDeviceSpace);
+      }
+      for (const InPlacePair& pair : InPlacePairsOf(instruction)) {
+        result[pair.result_leaf] = wanted[pair.operand][pair.operand_leaf] =
+            SpaceOf(instruction.operand(pair.operand).shape().leaf(pair.operand_leaf));
+      }
+      SetSpaces(instruction, result);
+    }
+    if (wanted.empty()) LoadOperands(instruction);
+    for (int i = 0; i < wanted.size(); ++i) BringOperand(instruction, i, wanted[i]);
+    if (instruction.Is(Opcode::kAsyncStart)) MatchAsyncState(instruction);
+  }
+
+  // An async start repeats its operands' shapes in its own, and again in its callee.
+  void MatchAsyncState(Instruction& start) {
+    Spaces spaces = SpacesOf(start.shape());
+    auto next = spaces.begin();
+    for (int i = 0; i < start.operand_count(); ++i) {
+      const Spaces of_operand = SpacesOf(start.operand(i).shape());
+      SetSpaces(start.callee().parameter(i), of_operand);
+      next = std::ranges::copy(of_operand, next).out;
+    }
+    SetSpaces(start, spaces);
+    SetSpaces(start.callee().root(), SpacesOf(start.shape().element(1)));
+  }
+
+  void Place(Instruction& instruction) {
+    for (const Instruction& operand : instruction.operands()) {
+      const bool passes_on = PassesBuffersThrough(instruction) || ActsAsReshape(instruction);
+      if (passes_on && loaded_.contains(&operand)) loaded_.insert(&instruction);
+    }
+    if (PassesBuffersThrough(instruction)) {
+      if (instruction.Is(Opcode::kTuple) || instruction.shape().HasHostLeaf() ||
+          instruction.operand(0).shape().HasHostLeaf()) {
+        RederiveSpaces(instruction);
+      }
+      return;
+    }
+    if (const PlacementRequest request = PlacementRequestOf(instruction);
+        request != PlacementRequest::kNone) {
+      return PlaceMove(instruction, request == PlacementRequest::kToHost);
+    }
+    if (instruction.HasTrait(kControlFlow)) return PlaceCaller(instruction);
+    if (IsHostCompute(instruction) || host_regions_.contains(&instruction.parent())) {
+      if (instruction.Is(Opcode::kAsyncStart)) MatchAsyncState(instruction);
+      return;
+    }
+    if (ActsAsReshape(instruction)) {
+      return SetSpaces(instruction, SpacesOf(instruction.operand(0).shape()));
+    }
+    switch (instruction.opcode()) {
+      case Opcode::kParameter:
+        if (instruction.parent().IsEntry()) SetSpaces(instruction, PlacedSpaces(instruction));
+        return;
+      case Opcode::kSlice:
+      case Opcode::kDynamicSlice:
+        if (instruction.operand(0).shape().IsOnHost()) loaded_.insert(&instruction);
+        return LoadOperands(instruction, 1);
+      case Opcode::kDynamicUpdateSlice:
+        return PlaceUpdate(instruction);
+      case Opcode::kCopy:
+        if (!SameElementOrder(instruction.shape(), instruction.operand(0).shape()) &&
+            !instruction.shape().IsOnHost()) {
+          LoadOperands(instruction);
+        }
+        return;
+      case Opcode::kSend: {
+        Spaces spaces = SpacesOf(instruction.shape());
+        std::ranges::copy(SpacesOf(instruction.operand(0).shape()), spaces.begin());
+        return SetSpaces(instruction, spaces);
+      }
+      case Opcode::kAsyncDone:
+        return SetSpaces(instruction, SpacesOf(instruction.operand(0).shape().element(1)));
+      case Opcode::kAsyncUpdate:
+        return SetSpaces(instruction, SpacesOf(instruction.operand(0).shape()));
+      case Opcode::kCopyDone:
+      case Opcode::kSendDone:
+      case Opcode::kRecvDone:
+        return;
+      default:
+        if (instruction.IsCustomCall(kAllocateBuffer)) {
+          return SetSpaces(instruction, PlacedSpaces(instruction));
+        }
+        if (!WasTransfer(instruction)) PlaceOther(instruction);
+    }
+  }
+
+  // A start or a fusion that was written for these spaces.
+  static bool WasTransfer(const Instruction& instruction) {
+    if (!IsTransfer(instruction)) return false;
+    if (instruction.Is(Opcode::kCopyStart)) {
+      return SpacesOf(instruction.shape().element(1)) == SpacesOf(instruction.operand(0).shape());
+    }
+    for (const Instruction* parameter : instruction.callee().parameters()) {
+      const Shape given = instruction.operand(parameter->parameter_number()).shape();
+      if (SpacesOf(parameter->shape()) != SpacesOf(given)) return false;
+    }
+    return true;
+  }
+
+  // Layouts may not bind yet, and are not this pass's to change.
+  void RederiveSpaces(Instruction& plumbing) {
+    const Shape written = plumbing.shape();
+    RederiveShape(plumbing);
+    const Spaces spaces = SpacesOf(plumbing.shape());
+    plumbing.set_shape(written);
+    SetSpaces(plumbing, spaces);
+  }
+
+  void Describe(const Instruction& instruction) const {
+    if (!IsTransfer(instruction)) return;
+    const bool stores = instruction.shape().leaf(0).IsOnHost();
+    context_.Applied(instruction, stores ? "stores " : "loads ",
+                     HumanBytes(TransferBytes(instruction)),
+                     stores ? " to the host" : " from the host");
+  }
+
+  Module& module_;
+  const Dataflow& dataflow_;
+  const Placement& placement_;
+  const PassContext& context_;
+  bool changed_ = false;
+  absl::flat_hash_set<const Computation*> host_regions_;
+  absl::flat_hash_set<const Instruction*> streamed_for_;
+  // Both for the computation at hand.
+  absl::flat_hash_map<std::pair<const Instruction*, int>, Instruction*> copies_;
+  absl::flat_hash_set<const Instruction*> loaded_;  // It holds a slice of a host buffer.
+};
+
+}  // namespace
+
+Changed OffloadToHost(Module& module, const PassContext& context) {
+  if (!MentionsHostMemory(module)) return false;
+  const Dataflow dataflow(module);
+  const Placement placement(module, dataflow);
+  HLOOM_RETURN_IF_ERROR(RefuseConflicts(dataflow, placement, context));
+  return Offloader(module, dataflow, placement, context).Run();
+}
+
+}  // namespace hloom

@@ -1,0 +1,171 @@
+// Splits each transfer into a start and a done. A load starts early and a store is awaited late,
+// as far as memory allows.
+#include <algorithm>
+
+#include "graph/analysis/placement.h"
+#include "graph/analysis/transfer.h"
+#include "graph/text/async_sugar.h"
+#include "passes/memory/headroom.h"
+#include "passes/pass.h"
+#include "passes/rewrite.h"
+
+namespace hloom {
+namespace {
+
+// The link is about this many times slower than device memory, so a transfer is hidden behind
+// kernels that move this many times its bytes. Any more distance would only hold memory.
+constexpr int64_t kLinkSlowdown = 64;
+constexpr int kMaxDistance = 512;
+
+int64_t TrafficOf(const WorkGraph::Node& node) {
+  if (node.is_free || IsTransfer(*node.instruction)) return 0;
+  int64_t bytes = node.allocates;
+  for (const Instruction& operand : node.instruction->operands()) bytes += operand.shape().bytes();
+  return bytes;
+}
+
+// Leaves the start where the transfer was, and returns the done, right after it.
+Instruction& Split(Instruction& transfer) {
+  Computation& computation = transfer.parent();
+  const Shape context = Shape::Scalar(ElementType::kU32);
+  const std::vector<Instruction*> operands = transfer.OperandList();
+  const bool is_copy = transfer.Is(Opcode::kCopy);
+  InstructionSpec start = Computation::SpecOf(transfer);
+  start.operands = operands;
+  start.name = computation.module().FreshName(StrCat(transfer.opcode_text(), "-start"));
+  Computation* wrapped = nullptr;
+  if (is_copy) {
+    start.opcode = Opcode::kCopyStart;
+    start.shape = Shape::Tuple(std::array{transfer.shape(), operands[0]->shape(), context});
+  } else {
+    std::vector<Shape> shapes;
+    for (const Instruction& operand : transfer.operands()) shapes.push_back(operand.shape());
+    start.opcode = Opcode::kAsyncStart;
+    start.shape = Shape::Tuple(std::array{Shape::Tuple(shapes), transfer.shape(), context});
+    wrapped = &WrapInAsyncComputation(computation.module(), start, transfer.opcode());
+    start.callees = std::span(&wrapped, 1);
+  }
+  return Morph(transfer, is_copy ? Opcode::kCopyDone : Opcode::kAsyncDone, transfer.shape(),
+               std::array{&computation.Add(start, &transfer)});
+}
+
+class Overlapper {
+ public:
+  Overlapper(const WorkGraph& graph, Headroom& headroom, const PassContext& context)
+      : graph_(graph),
+        headroom_(headroom),
+        context_(context),
+        ready_(graph.size()),
+        deadline_(graph.size()) {
+    // Free nodes pass both on, since they can move along.
+    for (int node = 0; node < graph.size(); ++node) {
+      for (const int earlier : graph.predecessors[node]) {
+        if (earlier > node) continue;
+        ready_[node] =
+            std::max(ready_[node], graph.nodes[earlier].is_free ? ready_[earlier] : earlier + 1);
+      }
+    }
+    for (int node = graph.size(); node-- > 0;) {
+      deadline_[node] = graph.size();
+      for (const int later : graph.successors[node]) {
+        if (later < node) continue;
+        deadline_[node] =
+            std::min(deadline_[node], graph.nodes[later].is_free ? deadline_[later] : later);
+      }
+    }
+  }
+
+  bool Run(Computation& computation) {
+    // Each goes ahead of the node with its number; starts come before dones.
+    std::vector<std::tuple<int, int, Instruction*>> places;
+    std::vector<std::tuple<int, int, int>> moves;
+    for (int node = 0; node < graph_.size(); ++node) {
+      Instruction& instruction = *graph_.nodes[node].instruction;
+      const std::optional<Transfer> transfer = TransferOf(instruction);
+      if (transfer && transfer->from_host != transfer->to_host && !instruction.IsPinned() &&
+          instruction.callees().empty() && !instruction.Is(Opcode::kCopyStart)) {
+        moves.emplace_back(node, transfer->from_host ? StartOfLoad(node) : node,
+                           transfer->to_host ? EndOfStore(node) : node);
+      } else if (!graph_.nodes[node].is_free) {
+        places.emplace_back(node, 2, &instruction);
+      }
+    }
+    if (moves.empty()) return false;
+    for (const auto& [node, first, last] : moves) {
+      Instruction& done = Split(*graph_.nodes[node].instruction);
+      // A done that others wait for at this place has to come before their starts.
+      places.emplace_back(first, first < node ? 1 : 2, &done.operand(0));
+      places.emplace_back(last + 1, 0, &done);
+    }
+    std::ranges::stable_sort(places, {}, [](const auto& place) {
+      return std::pair(std::get<0>(place), std::get<1>(place));
+    });
+    std::vector<Instruction*> order;
+    order.reserve(places.size());
+    for (const auto& place : places) order.push_back(std::get<2>(place));
+    ReorderAround(computation, std::move(order));
+    return true;
+  }
+
+ private:
+  // Walks from the node in one direction, within `limit`; returns the last step walked over.
+  int Walk(int node, int direction, int limit, int64_t held_bytes) {
+    const Instruction& transfer = *graph_.nodes[node].instruction;
+    int64_t to_hide = TransferBytes(transfer);
+    int reached = node;
+    bool is_short_of_memory = false;
+    for (int step = node + direction;
+         to_hide > 0 && step != limit && std::abs(step - node) <= kMaxDistance; step += direction) {
+      is_short_of_memory = headroom_.Least(step, step) < held_bytes;
+      if (is_short_of_memory) break;
+      const int64_t traffic = TrafficOf(graph_.nodes[step]);
+      if (traffic == 0) continue;
+      to_hide -= traffic / kLinkSlowdown;
+      reached = step;
+    }
+    if (reached != node) {
+      headroom_.Take(std::min(reached, node + direction), std::max(reached, node + direction),
+                     held_bytes);
+      context_.Applied(transfer, "overlaps with the work ", direction < 0 ? "from " : "up to ",
+                       graph_.nodes[reached].instruction->name());
+    } else {
+      context_.Missed(transfer, "overlaps with no kernel: ",
+                      is_short_of_memory
+                          ? "the peak of live memory would rise by more than --peak-allowance"
+                          : "none is independent of it");
+    }
+    return reached;
+  }
+
+  int StartOfLoad(int node) {
+    return Walk(node, -1, ready_[node] - 1, graph_.nodes[node].allocates);
+  }
+
+  int EndOfStore(int node) {
+    int64_t held_bytes = 0;
+    for (const int buffer : graph_.touches[node]) held_bytes += graph_.buffers[buffer].bytes;
+    return Walk(node, 1, deadline_[node], held_bytes);
+  }
+
+  const WorkGraph& graph_;
+  Headroom& headroom_;
+  const PassContext& context_;
+  std::vector<int> ready_;     // The first step at which it could run.
+  std::vector<int> deadline_;  // The first step that needs it.
+};
+
+}  // namespace
+
+Changed OverlapTransfers(Module& module, const PassContext& context) {
+  if (!MentionsHostMemory(module)) return false;
+  bool changed = false;
+  // The other half is for horizontal fusion.
+  SpendHeadroom(
+      module, context.options.peak_allowance / 2,
+      [&](Computation& computation, const WorkGraph& graph, const Loops&, Headroom& headroom) {
+        changed |= Overlapper(graph, headroom, context).Run(computation);
+      });
+  return changed;
+}
+
+}  // namespace hloom

@@ -1,0 +1,94 @@
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "graph/custom_calls.h"
+#include "passes/pass.h"
+#include "passes/rewrite.h"
+
+namespace hloom {
+namespace {
+
+std::string_view WhyKept(const Instruction& call) {
+  if (IsHostCompute(call)) return "it is marked to run on the host";
+  if (FrontendAttribute(call, "inlineable") == "false") return "it is marked inlineable=false";
+  if (call.IsOpaque()) return "it has an attribute that hloom does not know";
+  if (call.HasControlEdges()) return "it has control dependencies";
+  if (call.callee().spelling.is_named_by_unknown) return "an unknown attribute names its callee";
+  // Scheduling groups, streams and the like apply to the call as a whole.
+  if (!call.Get(attr::kIsComposite) &&
+      call.annotations().frontend_attributes.find("_xla_") != std::string_view::npos) {
+    return "it has a frontend attribute for XLA";
+  }
+  return "";
+}
+
+// Returns the first instruction put in the call's place, or what followed the call.
+Instruction* Inline(Instruction& call, absl::flat_hash_set<std::string_view>& names) {
+  Computation& caller = call.parent();
+  const Computation& callee = call.callee();
+  InstructionMap<Instruction*> copies(callee);
+  Instruction* first = nullptr;
+  std::vector<Instruction*> inputs;
+  for (const Instruction& original : callee.instructions()) {
+    if (original.Is(Opcode::kParameter)) {
+      copies[original] = &call.operand(original.parameter_number());
+      continue;
+    }
+    inputs.clear();
+    for (const Instruction& operand : original.operands()) inputs.push_back(copies[operand]);
+    InstructionSpec spec = Computation::SpecOf(original);
+    spec.operands = inputs;
+    // Names need only be unique within their computation.
+    if (!names.insert(spec.name).second) spec.name = caller.module().FreshName(spec.name);
+    Instruction& copy = *(copies[original] = &caller.Add(spec, &call));
+    if (first == nullptr) first = &copy;
+    if (original.control_predecessors().empty()) continue;
+    inputs.clear();
+    for (const Instruction* other : original.control_predecessors()) {
+      inputs.push_back(copies[*other]);
+    }
+    caller.SetControlPredecessors(copy, inputs);
+  }
+  if (first == nullptr) first = call.next();
+  caller.ReplaceAllUses(call, *copies[callee.root()]);
+  caller.Erase(call);
+  return first;
+}
+
+}  // namespace
+
+// Callers first, so that each instruction is copied once however deep its call is nested.
+Changed InlineCalls(Module& module, const PassContext& context) {
+  bool changed = false;
+  for (std::vector<Computation*> pending = {&module.entry()}; !pending.empty();) {
+    Computation& computation = *pending.back();
+    pending.pop_back();
+    absl::flat_hash_set<std::string_view> names;
+    for (Instruction* at = &*computation.instructions().begin(); at != nullptr;) {
+      if (at->Is(Opcode::kCall)) {
+        const bool carries_sharding = !context.partitioned && !at->annotations().sharding.empty();
+        const bool names_unknown =
+            std::ranges::any_of(at->callee().InstructionList(), &Instruction::IsOpaque);
+        const std::string_view reason = carries_sharding ? "it has a sharding"
+                                        : names_unknown  ? "its callee has an unknown operation"
+                                                         : WhyKept(*at);
+        if (reason.empty()) {
+          if (names.empty()) {
+            for (const Instruction& one : computation.instructions()) names.insert(one.name());
+          }
+          at = Inline(*at, names);
+          changed = true;
+          continue;
+        }
+        context.Missed(*at, "not inlined: ", reason);
+      }
+      if (at->HasTrait(kControlFlow)) {
+        pending.insert(pending.end(), at->callees().begin(), at->callees().end());
+      }
+      at = at->next();
+    }
+  }
+  return changed;
+}
+
+}  // namespace hloom

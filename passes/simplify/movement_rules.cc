@@ -1,0 +1,184 @@
+// Rules for ops that only move elements.
+#include <algorithm>
+
+#include "graph/analysis/views.h"
+#include "passes/rewrite.h"
+#include "passes/simplify/rules.h"
+
+namespace hloom {
+namespace {
+
+bool KeepsDimensions(const Instruction& at) {
+  return at.shape().dimensions() == at.operand(0).shape().dimensions();
+}
+
+// A broadcast of `source`, whose dimension d becomes mapping[d], in any order. A dimension of
+// extent 1 may map to -1.
+Instruction& BroadcastAnyOrder(RuleSite& site, Instruction& source, IntList mapping) {
+  IntList dimensions = source.shape().dimensions();
+  for (size_t d = mapping.size(); d-- > 0;) {
+    if (dimensions[d] != 1) continue;
+    dimensions.erase(dimensions.begin() + static_cast<int64_t>(d));
+    mapping.erase(mapping.begin() + static_cast<int64_t>(d));
+  }
+  IntList order = Iota(static_cast<int64_t>(mapping.size()));
+  std::ranges::sort(order, {}, [&](int64_t d) { return mapping[d]; });
+  Instruction& sorted = site.build.Transpose(site.build.Reshape(source, dimensions), order);
+  return site.build.Broadcast(sorted, site.at.shape().dimensions(), Picked(mapping, order));
+}
+
+Instruction* SimplifyReshape(RuleSite& site) {
+  const IntList& dimensions = site.at.shape().dimensions();
+  if (KeepsDimensions(site.at)) return &site.at.operand(0);
+  if (Instruction* inner = site.Operand(0, Opcode::kReshape)) {
+    return &site.build.Reshape(inner->operand(0), dimensions);
+  }
+  Instruction* broadcast = site.Operand(0, Opcode::kBroadcast);
+  if (broadcast == nullptr) return nullptr;
+  IntList mapping = broadcast->Get(attr::kDimensions);
+  for (int64_t& d : mapping) {
+    if (broadcast->shape().dimension(d) == 1) continue;
+    d = DimensionAfterReshape(broadcast->shape().dimensions(), dimensions, d);
+    if (d < 0) return nullptr;
+  }
+  return &BroadcastAnyOrder(site, broadcast->operand(0), mapping);
+}
+
+Instruction* SimplifyTranspose(RuleSite& site) {
+  const IntList& permutation = site.at.Get(attr::kDimensions);
+  if (Instruction* inner = site.Operand(0, Opcode::kTranspose)) {
+    return &site.build.Transpose(inner->operand(0),
+                                 Picked(inner->Get(attr::kDimensions), permutation));
+  }
+  Instruction* broadcast = site.Operand(0, Opcode::kBroadcast);
+  if (broadcast == nullptr) return nullptr;
+  return &BroadcastAnyOrder(site, broadcast->operand(0),
+                            Picked(Inverse(permutation), broadcast->Get(attr::kDimensions)));
+}
+
+Instruction* SimplifyBroadcast(RuleSite& site) {
+  const IntList& mapping = site.at.Get(attr::kDimensions);
+  Instruction& operand = site.at.operand(0);
+  if (Instruction* inner = site.Operand(0, Opcode::kBroadcast)) {
+    return &BroadcastAnyOrder(site, inner->operand(0),
+                              Picked(mapping, inner->Get(attr::kDimensions)));
+  }
+  if (Instruction* iota = site.Operand(0, Opcode::kIota)) {
+    return &site.build.Add(Opcode::kIota, site.at.shape().Plain(), {},
+                           {attr::kIotaDimension, mapping[iota->Get(attr::kIotaDimension)]});
+  }
+  // Without unit dimensions, equal broadcasts look equal.
+  const bool is_canonical =
+      std::ranges::is_sorted(mapping) && std::ranges::count(operand.shape().dimensions(), 1) == 0;
+  return is_canonical ? nullptr : &BroadcastAnyOrder(site, operand, mapping);
+}
+
+Instruction& Slice(RuleSite& site, Instruction& source, std::vector<SliceRange> ranges) {
+  return site.build.Add(Opcode::kSlice, site.at.shape().Plain(), {&source},
+                        {attr::kSlice, std::move(ranges)});
+}
+
+Instruction* SimplifySlice(RuleSite& site) {
+  if (KeepsDimensions(site.at)) return &site.at.operand(0);
+  std::vector<SliceRange> ranges = site.at.Get(attr::kSlice);
+  if (Instruction* inner = site.Operand(0, Opcode::kSlice)) {
+    for (int d = 0; const SliceRange& outer : inner->Get(attr::kSlice)) {
+      const int64_t extent = site.at.shape().dimension(d);
+      const int64_t start = outer.start + ranges[d].start * outer.stride;
+      const int64_t stride = extent == 1 ? 1 : outer.stride * ranges[d].stride;
+      ranges[d++] = {start, start + (extent - 1) * stride + 1, stride};
+    }
+    return &Slice(site, inner->operand(0), ranges);
+  }
+  // The search is linear, and each slice would repeat it.
+  constexpr int kMaxPieces = 64;
+  Instruction* joined = site.Operand(0, Opcode::kConcatenate);
+  if (joined == nullptr || joined->operand_count() > kMaxPieces) return nullptr;
+  const int64_t d = joined->Get(attr::kDimensions)[0];
+  for (Instruction& piece : joined->operands()) {
+    const int64_t extent = piece.shape().dimension(d);
+    if (ranges[d].start >= 0 && ranges[d].limit <= extent) return &Slice(site, piece, ranges);
+    ranges[d].start -= extent;
+    ranges[d].limit -= extent;
+  }
+  return nullptr;
+}
+
+Instruction* SimplifyDynamicSlice(RuleSite& site) {
+  if (KeepsDimensions(site.at)) return &site.at.operand(0);
+  const Shape whole = site.at.operand(0).shape();
+  if (site.at.operand_count() != 1 + whole.rank()) return nullptr;
+  std::vector<SliceRange> ranges;
+  for (int d = 0; d < whole.rank(); ++d) {
+    const int64_t size = site.at.shape().dimension(d);
+    const int64_t limit = whole.dimension(d) - size;
+    const Literal* known = SplatConstant(site.at.operand(1 + d));
+    if (known == nullptr && limit > 0) return nullptr;
+    int64_t start = known != nullptr ? known->IntegerAt(0) : 0;
+    if (start < 0 && IsUnsigned(known->shape.type())) start = limit;
+    start = std::clamp<int64_t>(start, 0, limit);
+    ranges.push_back({start, start + size, 1});
+  }
+  return &Slice(site, site.at.operand(0), ranges);
+}
+
+Instruction* SimplifyConcatenate(RuleSite& site) {
+  std::vector<Instruction*> pieces = site.at.OperandList();
+  std::erase_if(pieces, [](const Instruction* one) { return one->shape().element_count() == 0; });
+  if (pieces.size() == 1) return pieces[0];
+  if (pieces.size() == site.at.operand_count()) return nullptr;
+  return &site.build.Clone(site.at, pieces);
+}
+
+// Whatever such an op picks from a splat is the same value.
+bool PicksFromFirstOperand(const Instruction& at) {
+  return at.Is(Opcode::kSlice) || at.Is(Opcode::kDynamicSlice) || at.Is(Opcode::kReverse) ||
+         at.Is(Opcode::kGather);
+}
+
+}  // namespace
+
+Instruction* SimplifyDataMovement(RuleSite& site) {
+  Instruction& at = site.at;
+  if (PicksFromFirstOperand(at)) {
+    const Instruction* broadcast = site.Operand(0, Opcode::kBroadcast);
+    if (broadcast != nullptr && broadcast->operand(0).shape().IsScalar()) {
+      return &site.Splat(broadcast->operand(0));
+    }
+  }
+  switch (at.opcode()) {
+    case Opcode::kReshape:
+      return SimplifyReshape(site);
+    case Opcode::kTranspose:
+      if (ActsAsReshape(at)) return &site.build.Reshape(at.operand(0), at.shape().dimensions());
+      return SimplifyTranspose(site);
+    case Opcode::kBroadcast:
+      // One element keeps the form of a splat, which the arithmetic rules look for.
+      if (ActsAsReshape(at) && !(at.operand(0).shape().IsScalar() && at.shape().rank() > 0)) {
+        return &site.build.Reshape(at.operand(0), at.shape().dimensions());
+      }
+      return SimplifyBroadcast(site);
+    case Opcode::kSlice:
+      return SimplifySlice(site);
+    case Opcode::kDynamicSlice:
+      return SimplifyDynamicSlice(site);
+    case Opcode::kDynamicUpdateSlice:
+      if (at.operand(1).shape().element_count() == 0) return &at.operand(0);
+      return at.operand(1).shape().dimensions() == at.shape().dimensions() ? &at.operand(1)
+                                                                           : nullptr;
+    case Opcode::kConcatenate:
+      return SimplifyConcatenate(site);
+    case Opcode::kPad: {
+      const auto is_none = [](const PadDimension& pad) { return pad == PadDimension{}; };
+      return std::ranges::all_of(at.Get(attr::kPadding), is_none) ? &at.operand(0) : nullptr;
+    }
+    case Opcode::kReverse: {
+      const auto is_unit = [&](int64_t d) { return at.shape().dimension(d) == 1; };
+      return std::ranges::all_of(at.Get(attr::kDimensions), is_unit) ? &at.operand(0) : nullptr;
+    }
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace hloom

@@ -1,0 +1,182 @@
+// Gives sums the form in which one kernel runs them at the speed of memory.
+#include <algorithm>
+
+#include "graph/analysis/kernel_form.h"
+#include "graph/analysis/matmul.h"
+#include "graph/custom_calls.h"
+#include "passes/pass.h"
+#include "passes/rewrite.h"
+
+namespace hloom {
+namespace {
+
+// A reduction that keeps fewer blocks busy than this leaves most of a GPU idle.
+constexpr int64_t kEnoughBlocks = 128;
+// One block reads this many elements in about the time of a launch or two.
+constexpr int64_t kElementsPerBlock = 1 << 17;
+// Of a column reduction: the results that one block works on.
+constexpr int64_t kColumnsPerBlock = 32;
+
+ElementType AccumulatorFor(ElementType type) {
+  return IsFloat(type) && BitWidth(type) < 32 ? ElementType::kF32 : type;
+}
+
+int64_t Extent(Shape shape, const IntList& dimensions) {
+  int64_t extent = 1;
+  for (const int64_t d : dimensions) extent *= shape.dimension(d);
+  return extent;
+}
+
+// As a reduction, it takes in the slice or the convert that makes its matrix.
+Instruction* MatrixTimesVector(Instruction& dot) {
+  const DotRoles roles(dot);
+  const int vector = Extent(dot.operand(0).shape(), roles.free[0]) == 1 ? 0 : 1;
+  const int matrix = 1 - vector;
+  const auto is_float = [](const Instruction& value) { return IsFloat(value.shape().type()); };
+  if (Extent(dot.operand(vector).shape(), roles.free[vector]) != 1 || dot.Has(attr::kAlgorithm) ||
+      !is_float(dot) || !is_float(dot.operand(0)) || !is_float(dot.operand(1)) ||
+      BitWidth(dot.operand(0).shape().type()) > BitWidth(AccumulatorFor(dot.shape().type())) ||
+      BitWidth(dot.operand(1).shape().type()) > BitWidth(AccumulatorFor(dot.shape().type()))) {
+    return nullptr;
+  }
+  Builder build = Builder::Before(dot);
+  const ElementType type = AccumulatorFor(dot.shape().type());
+  const IntList& dimensions = dot.operand(matrix).shape().dimensions();
+
+  // The vector's dimensions in the order of their partners in the matrix.
+  IntList partner(dimensions.size(), -1);
+  for (const auto* role : {&roles.batch, &roles.contracting}) {
+    for (size_t i = 0; i < (*role)[0].size(); ++i) partner[(*role)[matrix][i]] = (*role)[vector][i];
+  }
+  IntList mapping = Iota(static_cast<int64_t>(dimensions.size()));
+  std::erase_if(mapping, [&](int64_t d) { return partner[d] < 0; });
+  IntList order = Picked(partner, mapping);
+  order.insert(order.end(), roles.free[vector].begin(), roles.free[vector].end());
+  Instruction& aligned =
+      build.Reshape(build.Transpose(build.Convert(dot.operand(vector), type), order),
+                    Picked(dimensions, mapping));
+  Instruction& products = build.Binary(Opcode::kMultiply, build.Convert(dot.operand(matrix), type),
+                                       build.Broadcast(aligned, dimensions, mapping));
+  products.set_shape(products.shape().Plain());
+  IntList summed = roles.contracting[matrix];
+  std::ranges::sort(summed);
+  Instruction& sums = build.Reduce(products, build.Integer(type, 0), summed,
+                                   AddReducer(dot.parent().module(), Opcode::kAdd, type));
+
+  IntList wanted = roles.batch[matrix];
+  wanted.insert(wanted.end(), roles.free[matrix].begin(), roles.free[matrix].end());
+  for (int64_t& d : wanted) d -= std::ranges::lower_bound(summed, d) - summed.begin();
+  return &build.Reshape(build.Transpose(build.Convert(sums, dot.shape().type()), wanted),
+                        dot.shape().dimensions());
+}
+
+// cuBLAS takes two operands of one type.
+Instruction* WithCommonType(Instruction& dot) {
+  const ElementType type = dot.shape().type();
+  const auto widens = [&](const Instruction& operand) {
+    const ElementType from = operand.shape().type();
+    return from == type || (IsFloat(from) && BitWidth(from) < BitWidth(type));
+  };
+  if (SuitsMatmul(dot) || !IsFloat(type) || BitWidth(type) < 16 || dot.Has(attr::kAlgorithm) ||
+      !widens(dot.operand(0)) || !widens(dot.operand(1)) ||
+      (dot.operand(0).shape().type() == type && dot.operand(1).shape().type() == type)) {
+    return nullptr;
+  }
+  Builder build = Builder::Before(dot);
+  return &build.Clone(
+      dot, std::array{&build.Convert(dot.operand(0), type), &build.Convert(dot.operand(1), type)});
+}
+
+int64_t LargestDivisorUpTo(int64_t number, int64_t limit) {
+  int64_t divisor = std::min(number, limit);
+  while (number % divisor != 0) --divisor;
+  return divisor;
+}
+
+// First to partial results, so that every block has work; then those to the result.
+Instruction* InTwoStages(Instruction& reduce) {
+  if (reduce.operand_count() != 2 || !reduce.shape().IsArray()) return nullptr;
+  const Shape input = reduce.operand(0).shape();
+  const int64_t kept = reduce.shape().element_count();
+  IntList reduced = reduce.Get(attr::kDimensions);
+  std::ranges::sort(reduced);
+  int64_t minor = input.rank() - 1;
+  while (minor > 0 && input.dimension(minor) == 1) --minor;
+  const bool by_rows = std::ranges::binary_search(reduced, minor);
+  const int64_t blocks = by_rows ? kept : (kept + kColumnsPerBlock - 1) / kColumnsPerBlock;
+  if (blocks >= kEnoughBlocks / 2 || input.element_count() / blocks <= kElementsPerBlock) {
+    return nullptr;
+  }
+  const std::optional<Opcode> opcode = ReducerOpcode(reduce.callee());
+  const ElementType type = AccumulatorFor(reduce.shape().type());
+  const std::optional<Literal> identity = opcode ? IdentityOf(*opcode, type) : std::nullopt;
+  if (!identity) return nullptr;
+
+  // The major part of each reduced dimension is kept until there are enough parts.
+  int64_t wanted =
+      std::min(8 * kEnoughBlocks, input.element_count() / (kElementsPerBlock / 8)) / blocks;
+  IntList split;
+  IntList first_stage;
+  IntList second_stage;
+  for (int64_t d = 0; d < input.rank(); ++d) {
+    const int64_t extent = input.dimension(d);
+    if (!std::ranges::binary_search(reduced, d)) {
+      split.push_back(extent);
+      continue;
+    }
+    const int64_t parts = LargestDivisorUpTo(extent, std::max<int64_t>(wanted, 1));
+    wanted = parts == extent ? wanted / parts : 1;
+    if (parts > 1) {
+      second_stage.push_back(static_cast<int64_t>(split.size() - first_stage.size()));
+      split.push_back(parts);
+    }
+    if (parts < extent || parts == 1) {
+      first_stage.push_back(static_cast<int64_t>(split.size()));
+      split.push_back(extent / parts);
+    }
+  }
+  if (second_stage.empty()) return nullptr;
+  Builder build = Builder::Before(reduce);
+  Computation& reducer = AddReducer(reduce.parent().module(), *opcode, type);
+  Instruction& partial = build.Reduce(build.Reshape(build.Convert(reduce.operand(0), type), split),
+                                      build.Constant(*identity), first_stage, reducer);
+  Instruction& whole =
+      build.Reduce(partial, build.Convert(reduce.operand(1), type), second_stage, reducer);
+  return &build.Convert(whole, reduce.shape().type());
+}
+
+bool MayRewrite(const Instruction& instruction) {
+  const auto is_plain = [](const Instruction& value) {
+    return value.shape().IsArray() && value.shape().spec().dynamic_mask == 0 &&
+           value.shape().element_count() > 0;
+  };
+  return !instruction.IsPinned() && !IsHostCompute(instruction) && is_plain(instruction) &&
+         is_plain(instruction.operand(0)) && is_plain(instruction.operand(1));
+}
+
+}  // namespace
+
+Changed ShapeReductions(Module& module, const PassContext& /*context*/) {
+  if (LayoutsBind(module)) return false;
+  const CallGraph calls(module);
+  bool changed = false;
+  for (const Opcode opcode : {Opcode::kDot, Opcode::kReduce}) {
+    for (Computation* computation : calls.sequential()) {
+      for (Instruction& instruction : computation->instructions()) {
+        if (!instruction.Is(opcode) || !MayRewrite(instruction)) continue;
+        Instruction* replacement =
+            opcode == Opcode::kDot ? MatrixTimesVector(instruction) : InTwoStages(instruction);
+        if (replacement == nullptr && opcode == Opcode::kDot) {
+          replacement = WithCommonType(instruction);
+        }
+        if (replacement == nullptr) continue;
+        computation->ReplaceAllUses(instruction, *replacement);
+        computation->Erase(instruction);
+        changed = true;
+      }
+    }
+  }
+  return changed;
+}
+
+}  // namespace hloom
