@@ -75,10 +75,15 @@ class Job {
     report.before.figures.instructions = module().InstructionCount();
     result_.has_figures = NeedsFigures() || HasUnaskedSummary();
     if (!result_.has_figures) return absl::OkStatus();
-    const auto before = FinishedModule::AsWritten(module(), options_.passes);
-    if (!before.ok()) return WithoutFigures(before.status());
-    report.before = before->Measure();
-    return absl::OkStatus();
+    const absl::Status measured = Guarded(result_.path, [&] {
+      HLOOM_ASSIGN_OR_RETURN(const auto before,
+                             FinishedModule::AsWritten(module(), options_.passes));
+      report.before = before.Measure();
+      return absl::OkStatus();
+    });
+    result_.has_figures = measured.ok();
+    // A summary that nobody asked for is no reason to fail.
+    return NeedsFigures() ? measured : absl::OkStatus();
   }
 
   bool NeedsFigures() const {
@@ -89,13 +94,6 @@ class Job {
   bool HasUnaskedSummary() const {
     return options_.RunsPasses() && !options_.quiet && !options_.checks.no_verify &&
            module().InstructionCount() <= kMaxSummarizedInstructions;
-  }
-
-  // A summary that nobody asked for is no reason to fail.
-  absl::Status WithoutFigures(const absl::Status& cause) {
-    result_.has_figures = false;
-    const bool is_needed = NeedsFigures() || options_.gates.Any() || !to_.bundle.empty();
-    return is_needed ? cause : absl::OkStatus();
   }
 
   void PrintAfter(std::string_view step, std::string_view text) const {
@@ -120,13 +118,12 @@ class Job {
 
     RunReport& report = result_.report;
     report.after.figures.instructions = module().InstructionCount();
-    if (result_.has_figures || options_.gates.Any() || !to_.bundle.empty()) {
+    const bool needs_plan = NeedsFigures() || options_.gates.Any() || !to_.bundle.empty();
+    if (needs_plan || result_.has_figures) {
       auto finished = FinishedModule::AfterPasses(module(), options_.passes, run);
-      if (finished.ok()) {
-        finished_ = *std::move(finished);
-      } else {
-        HLOOM_RETURN_IF_ERROR(WithoutFigures(finished.status()));
-      }
+      if (!finished.ok() && needs_plan) return finished.status();
+      if (finished.ok()) finished_ = *std::move(finished);
+      result_.has_figures &= finished.ok();
     }
     HLOOM_RETURN_IF_ERROR(checks_.After(module(), finished_ ? &finished_->planned() : nullptr));
     if (finished_) report.after = finished_->Measure();
