@@ -6,6 +6,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "cli/files.h"
 #include "graph/check.h"
@@ -33,13 +34,30 @@ absl::Status ApplyConfigItem(CLI::App& app, const CLI::ConfigItem& item) {
     return BadInput("hloom ", app.get_name(), " has no setting '", item.name, "'",
                     DidYouMean(item.name, LongFlagsOf(app, "")));
   }
-  if (option->count() > 0) return absl::OkStatus();
+  const std::string value = absl::StrJoin(item.inputs, ",");
+  const bool is_empty_list = value.empty() && option->get_delimiter() != '\0';
+  if (option->count() > 0 || is_empty_list) return absl::OkStatus();
   try {
-    option->add_result(absl::StrJoin(item.inputs, ","))->run_callback();
+    option->add_result(value)->run_callback();
   } catch (const CLI::ParseError& error) {
     return BadInput(error.what());
   }
   return absl::OkStatus();
+}
+
+// CLI11 reads an array only from one line.
+std::string WithArraysOnOneLine(absl::string_view text) {
+  std::string joined;
+  bool is_open = false;
+  for (const absl::string_view line : absl::StrSplit(text, absl::ByAnyChar("\r\n"))) {
+    const absl::string_view code = absl::StripAsciiWhitespace(line.substr(0, line.find('#')));
+    const bool was_open = is_open;
+    is_open = was_open ? !absl::EndsWith(code, "]")
+                       : std::ranges::count(code, '[') > std::ranges::count(code, ']');
+    if (was_open && code == "]" && joined.ends_with(',')) joined.pop_back();
+    absl::StrAppend(&joined, was_open || is_open ? code : line, is_open ? "" : "\n");
+  }
+  return joined;
 }
 
 // CLI11 itself takes a config file only ahead of the subcommand, and ignores mistyped keys.
@@ -48,7 +66,7 @@ absl::Status ApplyConfigFile(CLI::App& app) {
   if (flag == nullptr || flag->count() == 0) return absl::OkStatus();
   const std::string& path = flag->results().back();
   HLOOM_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  std::istringstream stream(std::string(absl::StripPrefix(text, "\xef\xbb\xbf")));
+  std::istringstream stream(WithArraysOnOneLine(absl::StripPrefix(text, "\xef\xbb\xbf")));
   for (const CLI::ConfigItem& item : CLI::ConfigTOML().from_config(stream)) {
     if (!item.parents.empty()) {
       return BadInput(path, ": error: [", item.parents[0], "]: write `flag = value` lines only");

@@ -116,6 +116,9 @@ TEST_F(Commands, AConfigFileFillsInWhatTheCommandLineLeavesOut) {
   EXPECT_EQ(Run("hloom opt m.hlo --config ci.toml").status, 1);
   EXPECT_THAT(Run("hloom opt m.hlo --config ci.toml --max-device-memory 1GB --passes none").out,
               HasSubstr("buffer_donor={ (0, {}), (1, {}) }"));
+  Write("long.toml", "donate = [\n  '0',  # x\n  '1',\n]\nhost-params = []\npasses = []\n");
+  EXPECT_THAT(Run("hloom opt m.hlo --config long.toml").out,
+              HasSubstr("buffer_donor={ (0, {}), (1, {}) }"));
   Write("typo.toml", "donat = all\n");
   EXPECT_THAT(Run("hloom opt m.hlo --config typo.toml").err,
               AllOf(StartsWith("typo.toml: error"), HasSubstr("did you mean 'donate'?")));
