@@ -3,6 +3,7 @@ project(hloom VERSION 0.1.0 DESCRIPTION "An offline optimizer for XLA's HLO modu
 
 option(HLOOM_TESTS "Build the tests" ON)
 option(HLOOM_WERROR "Treat compiler warnings as errors" OFF)
+option(HLOOM_UNITY "Compile each folder as one unit: quicker from scratch, slower after an edit" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -25,6 +26,20 @@ find_package(absl REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 
+# Most of a file's compile time goes to its headers. Names in one folder must therefore differ,
+# even inside anonymous namespaces.
+function(hloom_compile_by_folder target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(NORMAL_PATH folder)
+    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
+    string(MAKE_C_IDENTIFIER "${folder}" group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${HLOOM_UNITY} UNITY_BUILD_MODE GROUP)
+endfunction()
+
 # A static library of every source file in the given subfolders of the current one.
 function(hloom_library name)
   cmake_parse_arguments(ARG "" "" "FOLDERS;LINKS" ${ARGN})
@@ -32,13 +47,12 @@ function(hloom_library name)
   file(GLOB sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARG_LINKS})
+  hloom_compile_by_folder(${name})
   set_property(GLOBAL APPEND PROPERTY HLOOM_LIBRARIES ${name})
 endfunction()
 
 foreach(folder graph verifier passes emit)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 get_property(HLOOM_LIBRARIES GLOBAL PROPERTY HLOOM_LIBRARIES)
 add_subdirectory(cli)
