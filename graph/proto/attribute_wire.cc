@@ -63,9 +63,10 @@ std::vector<Binding> Bind(Opcode opcode) {
     for (const absl::string_view path : absl::StrSplit(chosen, '+')) {
       binding.paths.push_back(Resolve(path));
     }
-    binding.is_required =
-        StrCat(" ", kWireColumns[row].required_by, " ").find(StrCat(" ", NameOf(opcode), " ")) !=
-        std::string::npos;
+    for (const absl::string_view name :
+         absl::StrSplit(kWireColumns[row].required_by, ' ', absl::SkipEmpty())) {
+      binding.is_required |= FromAbsl(name) == NameOf(opcode);
+    }
     (is_special ? special : general).push_back(std::move(binding));
   }
   special.insert(special.end(), general.begin(), general.end());

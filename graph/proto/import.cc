@@ -165,6 +165,17 @@ class Importer {
     int call_depth;
   };
 
+  // What an instruction has besides its name, its edges and its metadata.
+  struct Operation {
+    Shape shape;
+    const Literal* literal = nullptr;
+    Attributes attributes;
+    Annotations annotations;
+    bool is_opaque = false;
+  };
+  // All that an Operation depends on: the message, the first operand's shape, the callee count.
+  using OperationKey = std::tuple<std::string, Shape, size_t>;
+
   template <typename Step>
   static void Within(std::string name, Step step) {
     try {
@@ -267,12 +278,18 @@ class Importer {
     payload.set_value(bytes);
   }
 
-  Annotations TakeAnnotations(InstructionMessage& proto) {
-    Annotations annotations;
+  std::string_view TakeMetadata(InstructionMessage& proto) {
+    if (proto.metadata().ByteSizeLong() == 0) return {};
     if (proto.metadata().has_metadata_payload()) {
       FetchPayload(*proto.mutable_metadata()->mutable_metadata_payload());
     }
-    annotations.metadata = module_.Keep(MetadataText(proto.metadata()));
+    const std::string_view text = module_.Keep(MetadataText(proto.metadata()));
+    Consume(proto, InstructionMessage::kMetadataFieldNumber);
+    return text;
+  }
+
+  Annotations TakeAnnotations(InstructionMessage& proto) {
+    Annotations annotations;
     if (proto.has_sharding()) annotations.sharding = module_.Keep(ShardingText(proto.sharding()));
     if (!proto.frontend_attributes().map().empty()) {
       annotations.frontend_attributes =
@@ -289,12 +306,11 @@ class Importer {
   }
 
   void ImportInstruction(InstructionMessage& proto) {
-    MoveRetiredFields(proto);
     const int64_t id = proto.id();
     const std::vector<Instruction*> operands = Earlier(proto.operand_ids());
     const std::vector<Instruction*> predecessors = Earlier(proto.control_predecessor_ids());
+    std::vector<Computation*> callees = Callees(proto);
     InstructionSpec spec{.opcode = OpcodeFromWire(proto.opcode()),
-                         .shape = ShapeFromWire(proto.shape()),
                          .operands = operands,
                          .name = module_.Keep(instruction_names_.Claim(proto.name()))};
     if (const int arity = InfoOf(spec.opcode).arity;
@@ -302,43 +318,71 @@ class Importer {
       FailWire(proto.opcode(), " takes ", arity, " operand(s), not ", operands.size());
     }
     if (spec.opcode == Opcode::kParameter) spec.parameter_number = TakeParameterNumber(proto);
-    if (spec.opcode == Opcode::kConstant)
-      spec.literal = module_.Keep(TakeLiteral(proto, spec.shape));
-
-    Attributes::Contents contents{TakeAttributes(spec, proto)};
-    if (spec.opcode == Opcode::kUnknown) {
-      contents.entries.push_back({AttributeId::kUnknownOpcode, proto.opcode()});
-    }
-    std::vector<Computation*> callees = Callees(proto);
-    NameCallees(spec, callees, contents.entries);
+    std::vector<Attributes::Entry> callee_entries;
+    NameCallees(spec, callees, callee_entries);
     spec.callees = callees;
-    spec.attributes = Attributes(std::move(contents));
+    proto.clear_name();
+    proto.clear_id();
+    proto.clear_operand_ids();
+    proto.clear_control_predecessor_ids();
+    proto.clear_called_computation_ids();
 
-    Annotations annotations = TakeAnnotations(proto);
-    annotations.proto_remainder = module_.Keep(TakeRemainder(proto));
+    const std::string_view metadata = TakeMetadata(proto);
+    const Operation operation = RememberedOperation(spec, std::move(callee_entries), proto);
+    Annotations annotations = operation.annotations;
+    annotations.metadata = metadata;
     spec.annotations = module_.Keep(annotations);
+    spec.shape = operation.shape;
+    spec.literal = operation.literal;
+    spec.attributes = operation.attributes;
     Instruction& instruction = computation_->Add(spec);
     if (!predecessors.empty()) computation_->SetControlPredecessors(instruction, predecessors);
-    if (!annotations.proto_remainder.empty() && MayChangeMeaning(proto)) {
+    if (operation.is_opaque) {
       instruction.MarkNamedByUnknown();
       has_opaque_instruction_ = true;
     }
-    if (!instructions_.emplace(id, &instruction).second)
+    if (!instructions_.emplace(id, &instruction).second) {
       FailWire("another instruction has the id ", id);
+    }
   }
 
-  // Call it once everything else has been read.
-  static std::string TakeRemainder(InstructionMessage& proto) {
+  // Reflection is slow, and but for their names, edges and metadata most instructions repeat.
+  Operation RememberedOperation(const InstructionSpec& spec, std::vector<Attributes::Entry> entries,
+                                InstructionMessage& proto) {
+    constexpr size_t kLargestRemembered = 4096;
+    if (proto.has_literal() && proto.literal().ByteSizeLong() > kLargestRemembered) {
+      return TakeOperation(spec, std::move(entries), proto);
+    }
+    OperationKey key{proto.SerializeAsString(),
+                     spec.operands.empty() ? Shape() : spec.operands[0]->shape(),
+                     spec.callees.size()};
+    if (const auto known = operations_.find(key); known != operations_.end()) return known->second;
+    const Operation operation = TakeOperation(spec, std::move(entries), proto);
+    return operations_[std::move(key)] = operation;
+  }
+
+  // `entries` name the callees. What is left of `proto` afterwards is its remainder.
+  Operation TakeOperation(InstructionSpec spec, std::vector<Attributes::Entry> entries,
+                          InstructionMessage& proto) {
+    MoveRetiredFields(proto);
+    Operation operation{.shape = spec.shape = ShapeFromWire(proto.shape())};
+    if (spec.opcode == Opcode::kConstant) {
+      operation.literal = module_.Keep(TakeLiteral(proto, spec.shape));
+    } else if (spec.opcode == Opcode::kUnknown) {
+      entries.push_back({AttributeId::kUnknownOpcode, proto.opcode()});
+    }
+    std::ranges::move(TakeAttributes(spec, proto), std::back_inserter(entries));
+    operation.attributes = Attributes(Attributes::Contents{std::move(entries)});
+    operation.annotations = TakeAnnotations(proto);
     using M = InstructionMessage;
-    for (const int field :
-         {M::kNameFieldNumber, M::kOpcodeFieldNumber, M::kShapeFieldNumber, M::kIdFieldNumber,
-          M::kOperandIdsFieldNumber, M::kControlPredecessorIdsFieldNumber,
-          M::kCalledComputationIdsFieldNumber, M::kMetadataFieldNumber, M::kShardingFieldNumber,
-          M::kBackendConfigFieldNumber, M::kBackendConfigPayloadFieldNumber}) {
+    for (const int field : {M::kOpcodeFieldNumber, M::kShapeFieldNumber, M::kShardingFieldNumber,
+                            M::kBackendConfigFieldNumber, M::kBackendConfigPayloadFieldNumber}) {
       Consume(proto, field);
     }
     DropEmptyMessages(proto);
-    return proto.SerializeAsString();
+    operation.annotations.proto_remainder = module_.Keep(proto.SerializeAsString());
+    operation.is_opaque = !operation.annotations.proto_remainder.empty() && MayChangeMeaning(proto);
+    return operation;
   }
 
   static bool MayChangeMeaning(const InstructionMessage& remainder) {
@@ -350,6 +394,7 @@ class Importer {
   Module& module_;
   absl::flat_hash_map<int64_t, const wire::HloScheduleProto::InstructionSequence*> schedules_;
   absl::flat_hash_map<int64_t, Imported> computations_;
+  absl::flat_hash_map<OperationKey, Operation> operations_;
   UniqueNames computation_names_;
   UniqueNames instruction_names_;
   int64_t fetched_bytes_ = 0;

@@ -149,8 +149,10 @@ class ProtoFile {
   }
 
   Envelope envelope_;
-  wire::HloSnapshot snapshot_;
-  wire::HloUnoptimizedSnapshot inputs_;
+  protobuf::Arena arena_;
+  wire::HloSnapshot& snapshot_ = *wire::HloSnapshot::default_instance().New(&arena_);
+  wire::HloUnoptimizedSnapshot& inputs_ =
+      *wire::HloUnoptimizedSnapshot::default_instance().New(&arena_);
 };
 
 }  // namespace

@@ -139,6 +139,22 @@ TEST(Proto, UnknownFieldsSurviveOrAreReported) {
   EXPECT_THAT(Written(marked, {.as_text = true}).losses, both);
 }
 
+TEST(Proto, AnUnknownOpcodeSurvives) {
+  const std::string text = TextOf("e { c = f32[] constant(1) n = f32[] levitate(c) }");
+  EXPECT_EQ(TextOf(Written(text).bytes), text);
+}
+
+TEST(Proto, EqualMessagesMayMeanDifferentThings) {
+  // On the wire both comparisons are UNSIGNED; text leaves out what the operands imply.
+  const std::string text = TextOf(R"(e {
+    s = s32[] parameter(0)
+    u = u32[] parameter(1)
+    a = pred[] compare(u, u), direction=LT
+    b = pred[] compare(s, s), direction=LT, type=UNSIGNED
+  })");
+  EXPECT_EQ(TextOf(Written(text).bytes), text);
+}
+
 TEST(Proto, ReportsWhatOnlyTextCanHold) {
   EXPECT_THAT(Written("e { c = f32[] constant(1) n = negate(c), hurry=true }").losses,
               ElementsAre(IsLoss("hurry", true)));
