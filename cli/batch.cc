@@ -29,7 +29,7 @@ std::vector<TextTable::Cell> RowOf(const std::string& name, const Optimized& res
   if (result.report.after.is_estimate) state += ", estimated";
   if (result.report.after.is_global) state += ", global";
   const Ink ink = !result.gates.ok() ? Ink::kRed : result.has_bundle ? Ink::kGreen : Ink::kYellow;
-  return {{Shortened(name, 64)},
+  return {{name},
           {HumanBytes(before.device_bytes)},
           {HumanBytes(after.device_bytes)},
           {WithCommas(before.launches)},
@@ -39,7 +39,7 @@ std::vector<TextTable::Cell> RowOf(const std::string& name, const Optimized& res
 
 Outcome RunOne(const Input& input, const OptimizeOptions& options, const BatchOptions& batch,
                const InputFiles& spared) {
-  Outcome outcome{.row = {{Shortened(input.name, 64)}, {}, {}, {}, {}, {"failed", Ink::kRed}}};
+  Outcome outcome{.row = {{input.name}, {}, {}, {}, {}, {"failed", Ink::kRed}}};
   const Log log = [&](const std::string& lines) { outcome.messages += lines; };
   outcome.status = Guarded(input.name, [&] {
     HLOOM_ASSIGN_OR_RETURN(const Optimized result,
@@ -125,8 +125,8 @@ absl::Status RunBatch(const std::vector<Input>& inputs, const OptimizeOptions& o
     work();
   }
 
-  TextTable table("lrrrrl");
-  table.AddHeading({"module", "memory before", "after", "launches before", "after", "result"});
+  TextTable table("nrrrrl",
+                  {"module", "memory before", "after", "launches before", "after", "result"});
   std::vector<absl::Status> statuses;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Outcome& outcome = progress.outcome(i);

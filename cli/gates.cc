@@ -4,7 +4,7 @@
 #include "cli/pass_flags.h"
 #include "cli/terminal.h"
 #include "emit/report/figure_table.h"
-#include "emit/report/text_report.h"
+#include "emit/report/tables.h"
 #include "graph/check.h"
 #include "graph/strings.h"
 
@@ -19,7 +19,7 @@ std::string MemoryFailure(const std::string& path, std::string_view space, int64
   return StrCat(path, ": error: needs ", HumanBytes(bytes), " of ", space, " memory (",
                 WithCommas(bytes), " bytes), ", HumanBytes(bytes - *limit), " more than --max-",
                 space, "-memory allows; the largest buffers at the peak:\n",
-                PeakBuffersText(use, kBuffersShown, StyleFor(stderr)));
+                PeakBuffersTable(use, kBuffersShown).Text(StyleFor(stderr)));
 }
 
 }  // namespace

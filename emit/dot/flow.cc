@@ -134,6 +134,8 @@ class FlowTracer {
         const int step = starts_[&instruction.operand(0)];
         flow_.steps[step].shape = instruction.shape();
         Define(instruction, step);
+        flow_.steps[step].on_host = std::ranges::any_of(
+            dataflow_.ValuesOf(instruction), [this](ValueId id) { return IsOnHost(id); });
         if (is_wanted_(instruction)) flow_.steps_behind[&instruction] = {step};
       } else if (instruction.Is(Opcode::kFusion) && is_wanted_(instruction)) {
         OpenFusion(instruction, region);
@@ -147,7 +149,7 @@ class FlowTracer {
     // Until a module is scheduled, a broadcast constant costs nothing and only ties strangers.
     const bool is_splat = instruction.Is(Opcode::kBroadcast) && !module_.header.is_scheduled;
     const Instruction& source = is_splat ? instruction.operand(0) : instruction;
-    return loops_.IsHostScalar(instruction) ||
+    return loops_.IsHostScalar(instruction) || instruction.IsCustomCall(kAllocateBuffer) ||
            (source.Is(Opcode::kConstant) && source.shape().IsScalar());
   }
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "emit/report/figure_table.h"
 #include "emit/report/printable.h"
+#include "emit/report/tables.h"
 #include "graph/strings.h"
 
 namespace hloom {
@@ -26,7 +26,7 @@ h1 { font-size: 24px; margin-bottom: 0; overflow-wrap: anywhere; }
 h2 { font-size: 18px; margin-top: 32px; border-bottom: 1px solid #d5dae0; }
 h3 { font-size: 14px; margin-bottom: 4px; }
 table { border-collapse: collapse; }
-table.wide { width: 100%; }
+details table { margin-bottom: 12px; }
 th, td { padding: 3px 10px; text-align: left; vertical-align: top; border-bottom: 1px solid #eef0f3; }
 th { color: #6b7280; font-weight: 500; }
 summary { cursor: pointer; padding: 3px 0; }
@@ -52,23 +52,40 @@ std::string Element(std::string_view tag, std::string_view style_class, std::str
                 MarkupText(text), "</", tag, ">");
 }
 
-std::string Cell(std::string_view style_class, std::string_view text) {
-  return Element("td", style_class, text);
+std::string CellClass(char kind, const TextTable::Cell& cell) {
+  return StrCat(kind == 'r'   ? "number"
+                : kind == 'n' ? "code"
+                              : "text",
+                cell.text.starts_with(' ') ? " detail" : "",
+                cell.ink == Ink::kGreen ? " better"
+                : cell.ink == Ink::kRed ? " worse"
+                                        : "");
+}
+
+std::string Table(const TextTable& table) {
+  const std::vector<int> columns = table.UsedColumns();
+  if (columns.empty()) return "";
+  std::string html = "<table><tr>";
+  for (const int i : columns) {
+    html += Element("th", table.kind(i) == 'r' ? "number" : "", table.titles()[i]);
+  }
+  for (const TextTable::Row& row : table.rows()) {
+    html += "\n<tr>";
+    for (const int i : columns)
+      html += Element("td", CellClass(table.kind(i), row[i]), row[i].text);
+  }
+  return html + "\n</table>\n";
+}
+
+std::string Details(std::string_view title, const std::string& body, bool is_open) {
+  return StrCat(is_open ? "<details open>" : "<details>", Element("summary", "", title), body,
+                "</details>\n");
 }
 
 std::string Summary(const RunReport& run) {
-  std::string html = R"(<h2>Summary</h2>
-<table id="summary"><tr><th><th class="number">before<th class="number">after<th class="number">change
-)";
-  for (const FigureInfo& figure : FiguresWorthShowing(run.before.figures, run.after.figures)) {
-    const int64_t from = figure.Of(run.before.figures);
-    const int64_t to = figure.Of(run.after.figures);
-    const char* verdict = !figure.is_cost ? "number" : to < from ? "number better" : "number worse";
-    StrAppend(html, "<tr>", Cell(figure.label.starts_with(' ') ? "detail" : "", figure.label),
-              Cell("number", figure.Text(from)), Cell("number", figure.Text(to)),
-              Cell(verdict, figure.ChangeText(from, to)), "\n");
-  }
-  html += "</table>\n";
+  std::string html =
+      "<h2>Summary</h2>\n" +
+      Table(ComparisonTable(run.before.figures, run.after.figures, "before", "after"));
   for (const std::string& caveat : Caveats(run.before, run.after, "Before", "After"))
     StrAppend(html, Element("p", "note", caveat), "\n");
   return html;
@@ -114,38 +131,22 @@ std::string Charts(std::string_view space, const MemoryUse& before, const Memory
 
 std::string PeakBuffers(std::string_view title, const MemoryUse& use, bool is_open) {
   if (use.largest.empty()) return "";
-  std::string html = StrCat(
-      is_open ? "<details open>" : "<details>",
-      Element("summary", "",
-              StrCat(title, ": ", HumanBytes(use.peak_bytes), " in ",
-                     Counted(use.buffers_at_peak, "buffer"), ", at ", use.peak_instruction)),
-      R"(<table class="wide"><tr><th class="number">size<th class="number">share<th>role<th>shape)",
-      "<th>instruction<th>source<th>op name\n");
-  for (const LiveBuffer& buffer : use.largest) {
-    const std::string reusers =
-        buffer.reused_by.empty() ? "" : ", reused by " + absl::StrJoin(buffer.reused_by, ", ");
-    StrAppend(html, "<tr>", Cell("number", HumanBytes(buffer.bytes)),
-              Cell("number", ShareText(buffer.bytes, use.peak_bytes)), Cell("", buffer.role),
-              Cell("code", buffer.shape), Cell("code", buffer.instruction + reusers),
-              Cell("code", buffer.source), Cell("code", buffer.op_name), "\n");
-  }
-  return html + "</table></details>\n";
+  return Details(StrCat(title, ": ", PeakText(use)),
+                 Table(PeakBuffersTable(use)) + Table(PeakGroupsTable(use)), is_open);
 }
 
 std::string RemarksOfKind(const RunReport& run, const std::string& pass, bool applied) {
-  std::string rows;
+  TextTable table("nnl", {"instruction", "source", applied ? "what was done" : "why not"});
   int64_t count = 0;
   for (const Remark& remark : run.remarks) {
     if (remark.pass != pass || remark.applied != applied || ++count > kMaxRemarksShown) continue;
-    StrAppend(rows, "<tr>", Cell("code", remark.instruction), Cell("code", remark.source),
-              Cell("", remark.message), "\n");
+    table.Add({{remark.instruction}, {remark.source}, {remark.message}});
   }
   if (count == 0) return "";
-  const std::string title = StrCat(pass, ": ", WithCommas(count), applied ? " applied" : " missed");
   const std::string cut = StrCat("The first ", kMaxRemarksShown, "; --report has them all.");
-  return StrCat(!applied && count <= 10 ? "<details open>" : "<details>",
-                Element("summary", "", title), "<table class=\"wide\">\n", rows, "</table>",
-                count > kMaxRemarksShown ? Element("p", "note", cut) : "", "</details>\n");
+  return Details(StrCat(pass, ": ", WithCommas(count), applied ? " applied" : " missed"),
+                 Table(table) + (count > kMaxRemarksShown ? Element("p", "note", cut) : ""),
+                 /*is_open=*/!applied && count <= 10);
 }
 
 std::string Remarks(const RunReport& run) {
@@ -184,7 +185,8 @@ std::string ReportPage(const RunReport& run, std::string_view graph_svg) {
       PeakBuffers("After, on the device", run.after.device, /*is_open=*/true),
       PeakBuffers("After, on the host", run.after.host, /*is_open=*/true),
       PeakBuffers("Before, on the device", run.before.device, /*is_open=*/false),
-      PeakBuffers("Before, on the host", run.before.host, /*is_open=*/false), Remarks(run),
+      PeakBuffers("Before, on the host", run.before.host, /*is_open=*/false),
+      "<h2>Launches that move the most bytes</h2>\n", Table(LaunchesTable(run.after)), Remarks(run),
       Graph(graph_svg), "\n</html>\n");
 }
 

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "emit/report/figure_table.h"
 #include "emit/report/printable.h"
+#include "emit/report/tables.h"
 #include "graph/strings.h"
 
 namespace hloom {
@@ -38,111 +40,40 @@ std::string ChartText(const MemoryUse& use, Ink ink, TextStyle style) {
   return StrCat(text, absl::StrFormat("%14s%-*s%s\n", "", kColumns - 3, "start", "end"));
 }
 
-bool IsTrifle(int64_t part, int64_t whole) { return part < whole / 200; }
-
-// It adds nothing to a list of buffers that is complete.
-std::string GroupsText(const MemoryUse& use, TextStyle style) {
-  if (use.buffers_at_peak == use.largest.size()) return "";
-  TextTable table("rrrll");
-  table.AddHeading({"size", "share", "buffers", "role", "source"});
-  for (const BufferGroup& group : use.groups) {
-    if (IsTrifle(group.bytes, use.peak_bytes) && &group != use.groups.data()) break;
-    table.Add({{HumanBytes(group.bytes)},
-               {ShareText(group.bytes, use.peak_bytes)},
-               {WithCommas(group.buffer_count)},
-               {group.role},
-               {Shortened(group.source, 72)}});
-  }
-  return StrCat("\n", style.Paint(Ink::kBold, "The same peak, by role and source line"), "\n",
-                table.Text(style));
+std::string Section(std::string_view title, const std::string& body, TextStyle style) {
+  return body.empty() ? "" : StrCat("\n", style.Paint(Ink::kBold, Printable(title)), "\n", body);
 }
 
 std::string MemoryText(std::string_view space, const MemoryUse& use, Ink ink, TextStyle style) {
   if (use.peak_bytes == 0) return "";
-  const std::string source = use.peak_source.empty() ? "" : StrCat(" (", use.peak_source, ")");
-  const std::string peak =
-      StrCat(space, " peak: ", HumanBytes(use.peak_bytes), " in ",
-             Counted(use.buffers_at_peak, "buffer"), ", at ", use.peak_instruction, source);
-  return StrCat("\n", style.Paint(Ink::kBold, StrCat(space, " memory over one run")), "\n",
-                ChartText(use, ink, style), "\n", style.Paint(Ink::kBold, Printable(peak)), "\n",
-                PeakBuffersText(use, use.largest.size(), style), GroupsText(use, style));
+  return Section(StrCat(space, " memory over one run"), ChartText(use, ink, style), style) +
+         Section(StrCat(space, " peak: ", PeakText(use)), PeakBuffersTable(use).Text(style),
+                 style) +
+         Section("The same peak, by role and source line", PeakGroupsTable(use).Text(style), style);
 }
 
-std::string LaunchesText(const Measurement& measurement, TextStyle style) {
-  const int64_t total = measurement.figures.device_traffic_bytes_per_run;
-  if (total == 0) return "";
-  TextTable table("rrrlll");
-  table.AddHeading({"per run", "share", "times", "instruction", "operations", "source"});
-  for (const HeavyLaunch& launch : measurement.heaviest_launches) {
-    if (IsTrifle(launch.bytes_per_run, total) && &launch != measurement.heaviest_launches.data())
-      break;
-    table.Add({{HumanBytes(launch.bytes_per_run)},
-               {ShareText(launch.bytes_per_run, total)},
-               {WithCommas(launch.runs)},
-               {Shortened(launch.instruction, 40)},
-               {Printable(launch.operations)},
-               {Shortened(launch.source, 48)}});
-  }
-  return StrCat("\n", style.Paint(Ink::kBold, "Launches that move the most bytes"), "\n",
-                table.Text(style));
-}
-
-std::string ComparisonText(const ReportedFigures& first, const ReportedFigures& second,
-                           const std::string& first_title, const std::string& second_title,
-                           TextStyle style) {
-  TextTable table("lrrr");
-  table.AddHeading({"", first_title, second_title, "change"});
-  for (const FigureInfo& figure : FiguresWorthShowing(first, second)) {
-    const int64_t from = figure.Of(first);
-    const int64_t to = figure.Of(second);
-    const Ink ink = !figure.is_cost ? Ink::kPlain : to < from ? Ink::kGreen : Ink::kRed;
-    table.Add({{std::string(figure.label)},
-               {figure.Text(from)},
-               {figure.Text(to)},
-               {figure.ChangeText(from, to), ink}});
-  }
-  return table.Text(style);
-}
-
+// 12 applied, 3 missed (alias 2, copies 1)
 std::string RemarkCountText(const RunReport& run) {
+  std::map<std::string, int64_t> missed;
+  for (const Remark& remark : run.remarks) {
+    if (!remark.applied) ++missed[remark.pass];
+  }
   const int64_t applied = std::ranges::count(run.remarks, true, &Remark::applied);
+  const std::string by_pass = absl::StrJoin(missed, ", ", absl::PairFormatter(" "));
   return StrCat(WithCommas(applied), " applied, ", WithCommas(std::ssize(run.remarks) - applied),
-                " missed");
+                " missed", missed.empty() ? "" : StrCat(" (", by_pass, ")"));
 }
 
 }  // namespace
 
-std::string PeakBuffersText(const MemoryUse& use, size_t count, TextStyle style) {
-  TextTable table("rrlllll");
-  table.AddHeading({"size", "share", "role", "shape", "instruction", "source", "op name"});
-  for (const LiveBuffer& buffer :
-       std::span(use.largest).first(std::min(count, use.largest.size()))) {
-    const std::string reusers = absl::StrJoin(buffer.reused_by, ", ");
-    table.Add({{HumanBytes(buffer.bytes)},
-               {ShareText(buffer.bytes, use.peak_bytes)},
-               {buffer.role},
-               {buffer.shape.empty() ? "(workspace)" : Shortened(buffer.shape, 40)},
-               {Shortened(buffer.instruction, 48)},
-               {Shortened(buffer.source, 48)},
-               {Shortened(buffer.op_name, 72)}});
-    if (!reusers.empty()) {
-      table.Add({{}, {}, {}, {}, {Shortened(StrCat("  reused by ", reusers), 48), Ink::kFaint}});
-    }
-  }
-  return table.Text(style);
-}
-
 std::string StatsText(std::string_view module_name, const Measurement& measurement,
                       TextStyle style) {
-  TextTable table("lr");
-  for (const FigureInfo& figure : FiguresWorthShowing(measurement.figures, measurement.figures)) {
-    table.Add({{std::string(figure.label)}, {figure.Text(figure.Of(measurement.figures))}});
-  }
-  return StrCat(style.Paint(Ink::kBold, Printable(module_name)), "\n", table.Text(style),
-                NotesText(Caveats(measurement), style),
-                MemoryText("Device", measurement.device, Ink::kBlue, style),
-                MemoryText("Host", measurement.host, Ink::kYellow, style),
-                LaunchesText(measurement, style));
+  return StrCat(
+      style.Paint(Ink::kBold, Printable(module_name)), "\n",
+      FiguresTable(measurement.figures).Text(style), NotesText(Caveats(measurement), style),
+      MemoryText("Device", measurement.device, Ink::kBlue, style),
+      MemoryText("Host", measurement.host, Ink::kYellow, style),
+      Section("Launches that move the most bytes", LaunchesTable(measurement).Text(style), style));
 }
 
 std::string FigureChangesText(const Measurement& first, const Measurement& second,
@@ -151,24 +82,24 @@ std::string FigureChangesText(const Measurement& first, const Measurement& secon
     return figure.Of(first.figures) == figure.Of(second.figures);
   };
   if (std::ranges::all_of(FigureTable(), is_same)) return "The figures are the same.\n";
-  return ComparisonText(first.figures, second.figures, "A", "B", style) +
+  return ComparisonTable(first.figures, second.figures, "A", "B").Text(style) +
          NotesText(Caveats(first, second, "A", "B"), style);
 }
 
 std::string SummaryText(const RunReport& run, TextStyle style) {
   const std::string remarks = RemarkCountText(run);
-  return StrCat(style.Paint(Ink::kBold, Printable(run.module)), ", for the ", run.target,
-                " target\n",
-                ComparisonText(run.before.figures, run.after.figures, "before", "after", style),
-                NotesText(Caveats(run.before, run.after, "Before", "After"), style),
-                run.remarks.empty() ? "" : StrCat("Remarks: ", remarks, " (see --explain).\n"));
+  return StrCat(
+      style.Paint(Ink::kBold, Printable(run.module)), ", for the ", run.target, " target\n",
+      ComparisonTable(run.before.figures, run.after.figures, "before", "after").Text(style),
+      NotesText(Caveats(run.before, run.after, "Before", "After"), style),
+      run.remarks.empty() ? "" : StrCat("Remarks: ", remarks, "; --explain lists them.\n"));
 }
 
 std::string BriefSummaryText(const RunReport& run) {
   return StrCat(Printable(run.module), ": ",
                 Counted(run.before.figures.instructions, "instruction"), " before, ",
                 WithCommas(run.after.figures.instructions),
-                " after; remarks: ", RemarkCountText(run), " (see --summary and --explain).\n");
+                " after; remarks: ", RemarkCountText(run), "; see --summary and --explain.\n");
 }
 
 std::string RemarksText(std::span<const Remark> remarks, TextStyle style) {
@@ -186,8 +117,7 @@ std::string RemarksText(std::span<const Remark> remarks, TextStyle style) {
 
 std::string PassTimesText(std::span<const PassRecord> passes, TextStyle style) {
   const auto milliseconds = [](double seconds) { return absl::StrFormat("%.2f", seconds * 1e3); };
-  TextTable table("lrrl");
-  table.AddHeading({"pass", "ms", "instructions"});
+  TextTable table("lrrl", {"pass", "ms", "instructions"});
   double total = 0;
   for (const PassRecord& pass : passes) {
     total += pass.seconds;

@@ -12,8 +12,6 @@ namespace hloom {
 // What `hloom stats` prints.
 std::string StatsText(std::string_view module_name, const Measurement& measurement,
                       TextStyle style);
-// The first `count` of the largest buffers at the peak.
-std::string PeakBuffersText(const MemoryUse& use, size_t count, TextStyle style);
 // The figures of `hloom diff`.
 std::string FigureChangesText(const Measurement& first, const Measurement& second, TextStyle style);
 // What `hloom opt` ends with: the figures, or one line if they were not computed.

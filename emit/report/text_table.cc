@@ -23,31 +23,43 @@ std::string TextStyle::Paint(Ink ink, std::string_view text) const {
   return StrCat("\033[", kCodes[static_cast<int>(ink)], "m", text, "\033[0m");
 }
 
-void TextTable::AddHeading(const std::vector<std::string>& titles) {
-  std::vector<Cell> row;
-  for (const std::string& title : titles) row.push_back({title, Ink::kFaint});
-  Add(std::move(row));
-}
-
-void TextTable::Add(std::vector<Cell> row) {
-  HLOOM_CHECK(row.size() <= alignment_.size());
-  for (Cell& cell : row) cell.text = Printable(cell.text);
+void TextTable::Add(Row row) {
+  HLOOM_CHECK(row.size() <= kinds_.size());
+  row.resize(kinds_.size());
   rows_.push_back(std::move(row));
 }
 
+std::vector<int> TextTable::UsedColumns() const {
+  std::vector<int> columns;
+  for (int i = 0; i < kinds_.size(); ++i) {
+    const auto has_text = [i](const Row& row) { return !row[i].text.empty(); };
+    if (std::ranges::any_of(rows_, has_text)) columns.push_back(i);
+  }
+  return columns;
+}
+
 std::string TextTable::Text(TextStyle style) const {
-  std::vector<size_t> widths(alignment_.size());
-  for (const std::vector<Cell>& row : rows_) {
-    for (size_t i = 0; i < row.size(); ++i) {
+  constexpr size_t kNameWidth = 64;
+  const std::vector<int> columns = UsedColumns();
+  std::vector<Row> rows = rows_;
+  if (!titles_.empty() && !rows.empty()) {
+    Row& heading = *rows.emplace(rows.begin());
+    for (const std::string& title : titles_) heading.push_back({title, Ink::kFaint});
+    heading.resize(kinds_.size());
+  }
+  std::vector<size_t> widths(kinds_.size());
+  for (Row& row : rows) {
+    for (const int i : columns) {
+      row[i].text = Shortened(row[i].text, kinds_[i] == 'n' ? kNameWidth : SIZE_MAX);
       widths[i] = std::max(widths[i], CharacterCount(row[i].text));
     }
   }
   std::string text;
-  for (const std::vector<Cell>& row : rows_) {
+  for (const Row& row : rows) {
     std::string line;
-    for (size_t i = 0; i < row.size(); ++i) {
+    for (const int i : columns) {
       const std::string padding(widths[i] - CharacterCount(row[i].text), ' ');
-      const bool keeps_left = alignment_[i] == 'l';
+      const bool keeps_left = kinds_[i] != 'r';
       StrAppend(line, "  ", keeps_left ? "" : padding, style.Paint(row[i].ink, row[i].text),
                 keeps_left ? padding : "");
     }

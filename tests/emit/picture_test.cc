@@ -82,6 +82,16 @@ TEST(Picture, MarksHostMemoryTransfersAndLoops) {
   EXPECT_THAT(dot, AllOf(HasSubstr("8 iterations"), HasSubstr("label=\"in host memory\"")));
 }
 
+TEST(Picture, GivesTheSizeAndDirectionOfAnAsyncTransfer) {
+  EXPECT_THAT(Draw(R"(HloModule m, is_scheduled=true
+    ENTRY e {
+      x = f32[8]{0} parameter(0)
+      start = (f32[8]{0:S(5)}, f32[8]{0}, u32[]) copy-start(x)
+      ROOT done = f32[8]{0:S(5)} copy-done(start)
+    })"),
+              HasSubstr("32 B to the host"));
+}
+
 TEST(Picture, MarksAliasesAndOpensFusions) {
   const std::string text = R"(HloModule m, input_output_alias={ {}: (0, {}) }
     f { p = f32[8] parameter(0)  inner = f32[8] abs(p)  ROOT r = f32[8] tanh(inner) }
