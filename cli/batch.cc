@@ -41,6 +41,10 @@ Outcome RunOne(const Input& input, const OptimizeOptions& options, const BatchOp
                const InputFiles& spared) {
   Outcome outcome{.row = {{input.name}, {}, {}, {}, {}, {"failed", Ink::kRed}}};
   const Log log = [&](const std::string& lines) { outcome.messages += lines; };
+  // These do not name the module themselves.
+  if (options.explain || options.time_passes || !options.print_after.empty()) {
+    log(StrCat("==> ", Printable(input.name), " <==\n"));
+  }
   outcome.status = Guarded(input.name, [&] {
     HLOOM_ASSIGN_OR_RETURN(const Optimized result,
                            Optimize(input, options, {.folder = FolderFor(input, batch)}, log));

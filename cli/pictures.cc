@@ -7,9 +7,10 @@
 
 #include <array>
 #include <cstdio>
-#include <memory>
+#include <filesystem>
 #include <system_error>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "cli/files.h"
 #include "graph/strings.h"
@@ -79,7 +80,11 @@ absl::StatusOr<std::string> PictureFile(const std::string& dot_text, const std::
     const absl::StatusOr<std::string> bytes = RunGraphviz(dot_text, format);
     return bytes.ok() ? bytes : BadInput(path, ": error: ", bytes.status().message());
   }
-  return dot_text;
+  const std::string extension =
+      absl::AsciiStrToLower(std::filesystem::path(path).extension().string());
+  if (extension.empty() || extension == ".dot" || extension == ".gv" || extension == ".txt")
+    return dot_text;
+  return BadInput(path, ": error: a picture's name ends in .dot, .svg, .png or .pdf");
 }
 
 }  // namespace hloom

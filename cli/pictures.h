@@ -13,7 +13,7 @@ void AddPictureFlags(Command& command, PictureOptions& options);
 // Runs `dot -Tformat`. An error holds only the cause.
 absl::StatusOr<std::string> RunGraphviz(const std::string& dot_text, const std::string& format);
 
-// The bytes of the picture file `path`: rendered if it ends in .svg, .png or .pdf, else dot text.
+// The bytes of the picture file `path`: rendered or as dot text, by its extension.
 absl::StatusOr<std::string> PictureFile(const std::string& dot_text, const std::string& path);
 
 }  // namespace hloom

@@ -110,6 +110,27 @@ def train_step(params: Tree, x: Array, y: Array) -> tuple[Tree, Array]:
         return {name: params[name] - 0.01 * grads[name] for name in params}, loss
 
 
+def transformer(params: Tree, x: Array) -> tuple[Tree, Array]:
+    """SGD on scanned attention layers. Every activation is kept for the backward pass."""
+
+    def layer(x: Array, weights: Tree) -> tuple[Array, None]:
+        with jax.named_scope("attention"):
+            q, k, v = jnp.einsum("btd,dnhe->nbhte", normalize(x), weights["qkv"])
+            scores = jnp.einsum("bhte,bhse->bhts", q, k) / 8
+            mixed = jnp.einsum("bhts,bhse->bhte", jax.nn.softmax(scores), v)
+            x = x + jnp.einsum("bhte,hed->btd", mixed, weights["out"])
+        with jax.named_scope("mlp"):
+            hidden = jnp.tanh(normalize(x) @ weights["up"])
+            return x + hidden @ weights["down"], None
+
+    def loss_of(params: Tree) -> Array:
+        return jnp.mean(jax.lax.scan(layer, x, params)[0] ** 2)
+
+    loss, grads = jax.value_and_grad(loss_of)(params)
+    with jax.named_scope("update"):
+        return {name: params[name] - 0.01 * grads[name] for name in params}, loss
+
+
 def lower(
     function: Callable[..., Any], *arguments: Any, donate: tuple[int, ...] = ()
 ) -> str:
@@ -146,6 +167,12 @@ def main() -> None:
         "down": f32(256, 8, 64),
     }
     train_params = {"up": f32(8, 64, 256), "down": f32(8, 256, 64)}
+    layers = {
+        "qkv": f32(24, 2048, 3, 16, 128),
+        "out": f32(24, 16, 128, 2048),
+        "up": f32(24, 2048, 8192),
+        "down": f32(24, 8192, 2048),
+    }
     samples = {
         "donation": lower(donation, f32(64, 16, 16), f32(256), f32(), donate=(0,)),
         "offload": on_host(
@@ -159,9 +186,10 @@ def main() -> None:
             decoder, decoder_params, f32(8, 4, 32, 64), i32(4), i32(), donate=(1,)
         ),
         "train_step": lower(train_step, train_params, f32(256, 64), f32(256, 64)),
+        "large/transformer": lower(transformer, layers, f32(4, 2048, 2048)),
     }
     for name, text in samples.items():
-        Path(__file__).with_name(f"{name}.hlo").write_text(text.rstrip() + "\n")
+        (Path(__file__).parent / f"{name}.hlo").write_text(text.rstrip() + "\n")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,9 @@ bool SaysNothing(const FigureInfo& figure, const ReportedFigures& figures) {
   if (figure.member == &ReportedFigures::transfers_per_run) return value == figures.transfers;
   // The memory chart shows it as the peak.
   if (figure.member == &ReportedFigures::device_bytes_lower_bound) return true;
+  if (figure.member == &ReportedFigures::device_bytes_above_lower_bound) {
+    return value <= figures.device_bytes / 1000;
+  }
   return value == 0 && figure.member != &ReportedFigures::device_bytes &&
          figure.member != &ReportedFigures::launches;
 }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "emit/report/op_tally.h"
+#include "emit/report/origin.h"
 #include "emit/report/traffic.h"
 #include "graph/source.h"
 #include "graph/strings.h"
@@ -22,47 +23,68 @@ std::string RoleOf(const PlannedBuffer& buffer, const Dataflow& dataflow) {
   return is_in_result ? "result" : "temporary";
 }
 
-// The instructions that compute a later value into the buffer while it is live.
-std::vector<std::string> ReusersOf(const PlannedBuffer& buffer, const PlannedModule& planned) {
-  std::vector<std::string> names;
-  const std::vector<const Instruction*>& steps = planned.plan.steps();
-  const int last_step = std::min<int>(buffer.last_step, static_cast<int>(steps.size()) - 1);
-  for (int step = std::max(buffer.first_step, 0); step <= last_step; ++step) {
-    const Instruction& writer = *steps[step];
-    if (&writer == buffer.instruction || writer.HasTrait(kControlFlow | kAsyncDone)) continue;
-    const auto writes_here = [&](ValueId id) {
+// By buffer, the first few later values that are computed into it. All `buffers` are live at once,
+// so no two start at one address.
+std::vector<std::vector<ValueId>> LaterValues(const std::vector<const PlannedBuffer*>& buffers,
+                                              const PlannedModule& planned) {
+  const auto address = [](const Slice& at) { return std::tuple(at.kind, at.index, at.offset); };
+  absl::flat_hash_map<decltype(address({})), size_t> by_address;
+  for (size_t i = 0; i < buffers.size(); ++i) by_address[address(buffers[i]->slice)] = i;
+  std::vector<std::vector<ValueId>> later(buffers.size());
+  for (int step = 0; step < planned.plan.steps().size(); ++step) {
+    const Instruction& writer = *planned.plan.steps()[step];
+    if (writer.HasTrait(kControlFlow | kAsyncDone) || PassesBuffersThrough(writer)) continue;
+    for (const ValueId id : planned.dataflow.ValuesOf(writer)) {
       const Value& value = planned.dataflow[id];
-      return value.definition == &writer && value.kind == ValueKind::kComputed &&
-             planned.plan.SliceOf(id) == buffer.slice;
-    };
-    if (std::ranges::none_of(planned.dataflow.ValuesOf(writer), writes_here)) continue;
-    names.emplace_back(writer.name());
-    if (names.size() == kMaxReusersShown) break;
+      if (value.definition != &writer || value.kind != ValueKind::kComputed) continue;
+      const auto found = by_address.find(address(planned.plan.SliceOf(id)));
+      if (found == by_address.end()) continue;
+      const PlannedBuffer& buffer = *buffers[found->second];
+      std::vector<ValueId>& values = later[found->second];
+      if (&writer != buffer.instruction && buffer.first_step <= step && step <= buffer.last_step &&
+          values.size() < kMaxReusersShown) {
+        values.push_back(id);
+      }
+    }
   }
-  return names;
+  return later;
 }
 
-LiveBuffer Describe(const PlannedBuffer& buffer, const PlannedModule& planned) {
+// The best witness, of those that have metadata, to what the buffer holds.
+const Instruction& OriginOf(const PlannedBuffer& buffer, std::span<const ValueId> later,
+                            const Dataflow& dataflow) {
+  if (buffer.value == kNoValue) return *buffer.instruction;
+  std::vector<const Instruction*> witnesses;
+  if (IsBlank(dataflow[buffer.value]) && !later.empty()) {
+    witnesses = {ProducerOfUpdate(dataflow[later[0]], dataflow), dataflow[later[0]].definition};
+  }
+  witnesses.push_back(&ProducerOf(dataflow[buffer.value]));
+  for (const Instruction* witness : witnesses) {
+    if (witness != nullptr && !witness->annotations().metadata.empty()) return *witness;
+  }
+  return *buffer.instruction;
+}
+
+LiveBuffer Describe(const PlannedBuffer& buffer, std::span<const ValueId> later,
+                    const Dataflow& dataflow) {
+  const Instruction& origin = OriginOf(buffer, later, dataflow);
   LiveBuffer live{.instruction = std::string(buffer.instruction->name()),
-                  .role = RoleOf(buffer, planned.dataflow),
+                  .role = RoleOf(buffer, dataflow),
                   .bytes = buffer.slice.bytes,
-                  .op_name = UserOpName(*buffer.instruction),
-                  .source = UserLocation(*buffer.instruction)};
-  if (buffer.value == kNoValue) return live;
-  live.shape = planned.dataflow[buffer.value].shape.plain_text();
-  if (buffer.slice.kind != AllocationKind::kArgument) live.reused_by = ReusersOf(buffer, planned);
+                  .op_name = UserOpName(origin),
+                  .source = UserLocation(origin)};
+  if (buffer.value != kNoValue) live.shape = dataflow[buffer.value].shape.plain_text();
+  for (const ValueId id : later) live.reused_by.emplace_back(dataflow[id].definition->name());
   return live;
 }
 
-std::vector<BufferGroup> GroupsOf(const std::vector<const PlannedBuffer*>& buffers,
-                                  const Dataflow& dataflow) {
-  std::map<std::pair<std::string, std::string>, size_t> places;
+std::vector<BufferGroup> GroupsOf(const std::vector<LiveBuffer>& buffers) {
+  std::map<std::pair<std::string_view, std::string_view>, size_t> places;
   std::vector<BufferGroup> groups;
-  for (const PlannedBuffer* buffer : buffers) {
-    const auto [place, is_new] = places.try_emplace(
-        {RoleOf(*buffer, dataflow), UserLocation(*buffer->instruction)}, groups.size());
-    if (is_new) groups.push_back({place->first.first, place->first.second});
-    groups[place->second].bytes += buffer->slice.bytes;
+  for (const LiveBuffer& buffer : buffers) {
+    const auto [place, is_new] = places.try_emplace({buffer.role, buffer.source}, groups.size());
+    if (is_new) groups.push_back({buffer.role, buffer.source});
+    groups[place->second].bytes += buffer.bytes;
     ++groups[place->second].buffer_count;
   }
   std::ranges::stable_sort(groups, std::greater(), &BufferGroup::bytes);
@@ -86,11 +108,15 @@ MemoryUse UseOf(const PlannedModule& planned, bool on_host, int64_t largest_buff
     if (buffer.on_host == on_host && buffer.slice.bytes > 0 && spans_peak) live.push_back(&buffer);
   }
   use.buffers_at_peak = std::ssize(live);
-  use.groups = GroupsOf(live, planned.dataflow);
-  use.groups.resize(std::min<size_t>(use.groups.size(), largest_buffers));
   std::ranges::stable_sort(live, std::greater(), [](const auto* b) { return b->slice.bytes; });
-  live.resize(std::min<size_t>(live.size(), largest_buffers));
-  for (const PlannedBuffer* buffer : live) use.largest.push_back(Describe(*buffer, planned));
+  const std::vector<std::vector<ValueId>> later = LaterValues(live, planned);
+  for (size_t i = 0; i < live.size(); ++i) {
+    use.largest.push_back(Describe(*live[i], later[i], planned.dataflow));
+  }
+  use.groups = GroupsOf(use.largest);
+  use.groups.resize(std::min<size_t>(use.groups.size(), largest_buffers));
+  use.largest.resize(std::min<size_t>(use.largest.size(), largest_buffers));
+  use.largest.shrink_to_fit();
   return use;
 }
 

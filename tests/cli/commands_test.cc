@@ -49,6 +49,8 @@ TEST_F(Commands, BadUsageExitsWith2AndSuggestsTheNearest) {
            {"opt m.hlo m.hlo -o a.hlo", "--out-dir"},
            {"opt missing.hlo", "missing.hlo: error: cannot read"},
            {"opt", "no input"},
+           {"draw m.hlo -o m.jpg", "ends in .dot, .svg"},
+           {"opt m.hlo --passes alais", "did you mean 'alias'?"},
            {"draw m.hlo --focus rr", "named 'rr'"}}) {
     const Finished done = Run("hloom " + line);
     EXPECT_EQ(done.status, 2) << line;
@@ -79,6 +81,16 @@ TEST_F(Commands, NoCommandAnalysesAnInvalidModule) {
     EXPECT_THAT(done.err, StartsWith("bad.hlo:1:")) << command;
   }
   EXPECT_THAT(Run("hloom diff m.hlo bad.hlo").out, HasSubstr("No figures"));
+}
+
+TEST_F(Commands, StatsNamesTheActivationThatAScanSaves) {
+  // The stack is allocated outside the loop, and the product is stored by a transfer.
+  const std::string host_peak = " --top 1 | grep -A 2 'Host peak'";
+  for (const std::string source : {"cat", "hloom opt -q"}) {
+    EXPECT_THAT(Run(source + " samples/train_step.hlo | hloom stats -" + host_peak).out,
+                ContainsRegex("f32.8,256,256.* make_samples.py:101 .*dot_general"))
+        << source;
+  }
 }
 
 TEST_F(Commands, GatesAreExactAndWithholdTheModule) {

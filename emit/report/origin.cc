@@ -1,0 +1,73 @@
+#include "emit/report/origin.h"
+
+#include "graph/custom_calls.h"
+
+namespace hloom {
+namespace {
+
+bool Wraps(const Instruction& instruction) {
+  return instruction.Is(Opcode::kFusion) || instruction.Is(Opcode::kAsyncStart);
+}
+
+bool OnlyRearranges(const Instruction& instruction) {
+  return instruction.Is(Opcode::kBitcast) || instruction.Is(Opcode::kReshape) ||
+         instruction.Is(Opcode::kTranspose) || instruction.Is(Opcode::kCopy) ||
+         (instruction.Is(Opcode::kBroadcast) &&
+          instruction.shape().element_count() == instruction.operand(0).shape().element_count());
+}
+
+// An instruction, and the fusion or async start whose body holds it, if any.
+struct Place {
+  const Instruction* instruction;
+  const Instruction* wrapper = nullptr;
+};
+
+Place PlaceOf(const Value& value) {
+  const Instruction& definition = *value.definition;
+  if (!Wraps(definition)) return {&definition};
+  const Instruction& root = definition.callee().root();
+  const bool has_element = definition.Is(Opcode::kFusion) && root.Is(Opcode::kTuple) &&
+                           root.operand_count() == root.shape().leaf_count();
+  return {has_element ? &root.operand(value.leaf) : &root, &definition};
+}
+
+// Back through what only rearranges, out of fusions and into those before them.
+Place SkipRearranging(Place at, const Dataflow& dataflow) {
+  // A limit keeps the work linear if many buffers share one long chain.
+  for (int step = 0; step < 32; ++step) {
+    if (at.wrapper != nullptr && at.instruction->Is(Opcode::kParameter)) {
+      at = {&at.wrapper->operand(at.instruction->parameter_number())};
+    } else if (OnlyRearranges(*at.instruction)) {
+      at.instruction = &at.instruction->operand(0);
+    } else if (at.wrapper == nullptr && at.instruction->shape().IsArray()) {
+      const Place next = PlaceOf(dataflow[dataflow.ValueOf(*at.instruction)]);
+      if (next.instruction == at.instruction) break;
+      at = next;
+    } else {
+      break;
+    }
+  }
+  return at;
+}
+
+}  // namespace
+
+const Instruction& ProducerOf(const Value& value) {
+  const Instruction* producer = PlaceOf(value).instruction;
+  while (producer->Is(Opcode::kBitcast)) producer = &producer->operand(0);
+  return *producer;
+}
+
+bool IsBlank(const Value& value) {
+  const Instruction& producer = ProducerOf(value);
+  return producer.IsCustomCall(kAllocateBuffer) ||
+         (producer.Is(Opcode::kBroadcast) && producer.operand(0).shape().IsScalar());
+}
+
+const Instruction* ProducerOfUpdate(const Value& value, const Dataflow& dataflow) {
+  const Instruction& update = ProducerOf(value);
+  if (!update.Is(Opcode::kDynamicUpdateSlice)) return nullptr;
+  return SkipRearranging({&update.operand(1), PlaceOf(value).wrapper}, dataflow).instruction;
+}
+
+}  // namespace hloom
