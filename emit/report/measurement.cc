@@ -4,8 +4,8 @@
 #include <map>
 
 #include "emit/report/op_tally.h"
-#include "emit/report/origin.h"
 #include "emit/report/traffic.h"
+#include "graph/analysis/origin.h"
 #include "graph/source.h"
 #include "graph/strings.h"
 

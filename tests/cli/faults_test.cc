@@ -83,7 +83,7 @@ TEST_F(Faults, AnOutputThatIsTheInput) {
   const std::string text = Read("long.hlo");
   Run("ln -s long.hlo soft; ln long.hlo hard");
   for (const std::string line : {"opt long.hlo -o ./long.hlo", "opt long.hlo --report soft",
-                                 "opt - --dot hard < long.hlo", "draw soft -o long.hlo"}) {
+                                 "opt - --dot hard < long.hlo", "draw long.hlo -o hard"}) {
     const Finished done = Run("hloom " + line);
     EXPECT_EQ(done.status, 2) << line;
     EXPECT_THAT(done.err, HasSubstr("this is an input")) << line;

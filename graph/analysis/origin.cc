@@ -1,4 +1,4 @@
-#include "emit/report/origin.h"
+#include "graph/analysis/origin.h"
 
 #include "graph/custom_calls.h"
 
