@@ -27,7 +27,10 @@ absl::StatusOr<Measurement> MeasureInOrder(const Module& module) {
   HLOOM_RETURN_IF_ERROR(RequireValid(module));
   const std::unique_ptr<Module> ordered = InCanonicalOrder(module);
   HLOOM_ASSIGN_OR_RETURN(const auto finished, FinishedModule::AsWritten(*ordered, {}));
-  return finished.Measure();
+  Measurement measurement = finished.Measure();
+  // Whether equal computations are written once or twice is no difference.
+  measurement.figures.instructions = CanonicalForm(module)->InstructionCount();
+  return measurement;
 }
 
 // An invalid module has no figures, but comparing it with a valid one is still of use.

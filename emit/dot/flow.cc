@@ -14,6 +14,7 @@ namespace hloom {
 namespace {
 
 constexpr int kNoArray = -1;
+constexpr int64_t kTinyConstantBytes = 16;
 
 class FlowTracer {
  public:
@@ -150,7 +151,7 @@ class FlowTracer {
     const bool is_splat = instruction.Is(Opcode::kBroadcast) && !module_.header.is_scheduled;
     const Instruction& source = is_splat ? instruction.operand(0) : instruction;
     return loops_.IsHostScalar(instruction) || instruction.IsCustomCall(kAllocateBuffer) ||
-           (source.Is(Opcode::kConstant) && source.shape().IsScalar());
+           (source.Is(Opcode::kConstant) && source.shape().bytes() <= kTinyConstantBytes);
   }
 
   void RecordView(const Instruction& view) {

@@ -1,5 +1,5 @@
 // A module as a picture sees it: the steps that do something, and the arrays that pass between
-// them. Tuples, views, allocations, scalar constants and loop counters are left out.
+// them. Tuples, views, allocations, tiny constants and loop counters are left out.
 #pragma once
 
 #include <functional>

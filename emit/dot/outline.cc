@@ -198,6 +198,13 @@ class OutlineBuilder {
     return parts;
   }
 
+  // As --expand takes it.
+  std::string_view NameOf(int id) const {
+    const Group& group = groups_[id];
+    return Is(id, Opcode::kWhile) ? flow_.regions[group.index].caller->name()
+                                  : std::string_view(group.title);
+  }
+
   // Named after its scopes and loops if they make up most of it.
   int AddRun(const std::vector<int>& members) {
     constexpr size_t kWidth = 21;
@@ -207,8 +214,8 @@ class OutlineBuilder {
     });
     std::string title;
     if (WeightOfAll(named) * 2 > WeightOfAll(members)) {
-      title = StrCat(Shortened(groups_[named.front()].title, kWidth), " … ",
-                     named.size() > 1 ? Shortened(groups_[named.back()].title, kWidth) : "");
+      title = StrCat(Shortened(NameOf(named.front()), kWidth), " … ",
+                     named.size() > 1 ? Shortened(NameOf(named.back()), kWidth) : "");
     }
     const int run = Add({.kind = Group::kRun, .title = std::move(title)});
     Adopt(run, members);

@@ -139,7 +139,7 @@ absl::StatusOr<std::string> DrawFlat(const Module& module, const PictureOptions&
     const std::vector<int> centre = StepsOf(flow, focus);
     if (centre.empty()) {
       return BadInput(module.path(), ": error: --focus: %", focus.instruction->name(),
-                      " holds only counters and scalar constants, which pictures leave out");
+                      " holds only counters and tiny constants, which pictures leave out");
     }
     is_shown = Neighbourhood(flow, centre, options);
     if (centre.size() == 1) drawing.highlighted_step = centre[0];

@@ -20,12 +20,21 @@ std::string ChangeText(std::string_view title, std::string_view before, std::str
                 line(Ink::kGreen, "+ ", after));
 }
 
+// Constants and their broadcasts have no source line, but their users do.
+std::string NearestLocation(const Instruction& instruction) {
+  const Instruction* at = &instruction;
+  for (int step = 0; step < 2 && UserLocation(*at).empty() && at->HasUses(); ++step) {
+    at = &(*at->uses().begin()).user();
+  }
+  return UserLocation(*at);
+}
+
 std::string ChangeText(const InstructionChange& change, TextStyle style) {
   const auto text_of = [](const Instruction* one) {
     return one == nullptr ? "" : StrCat(one->IsRoot() ? "ROOT " : "", PrintInstruction(*one));
   };
   const Instruction& shown = change.after != nullptr ? *change.after : *change.before;
-  const std::string source = UserLocation(shown);
+  const std::string source = NearestLocation(shown);
   const std::string title =
       StrCat(change.before == nullptr  ? "added"
              : change.after == nullptr ? "removed"

@@ -123,6 +123,24 @@ TEST_F(Commands, CanonicalTextAndDiffIgnoreNamesAndOrder) {
               AllOf(HasSubstr("changed operands in %e (f.py:7)"), HasSubstr("\n1 difference.")));
 }
 
+TEST_F(Commands, ADiffWithAGoldenFileShowsOnlyTheChangeAndItsSource) {
+  const Finished done =
+      Run("hloom opt samples/decoder.hlo --passes none --canonical -o golden.hlo;"
+          "sed 's/(1e-06)/(1e-05)/' samples/decoder.hlo | hloom diff golden.hlo -");
+  EXPECT_THAT(done.out, AllOf(HasSubstr("(make_samples.py:60):\n"),
+                              HasSubstr("\n2 differences.\nThe figures are the same.")));
+}
+
+TEST_F(Commands, ColourAndProgressAppearOnATerminal) {
+  if (Run("type script").status != 0) GTEST_SKIP() << "util-linux's script is not installed";
+  const std::string batch =
+      " script -qec 'hloom opt m.hlo samples/scan.hlo --out-dir out' /dev/null";
+  EXPECT_THAT(Run("TERM=xterm NO_COLOR=" + batch).out,
+              AllOf(HasSubstr("[1/2] scan.hlo"), HasSubstr("\033[32mok")));
+  EXPECT_THAT(Run("TERM=xterm NO_COLOR=1" + batch).out,
+              AllOf(HasSubstr("  ok"), Not(HasSubstr("\033[32m"))));
+}
+
 TEST_F(Commands, AConfigFileFillsInWhatTheCommandLineLeavesOut) {
   Write("ci.toml", "\xef\xbb\xbf# The gate\r\nmax-device-memory = \"1KiB\"\r\ndonate = [0, 1]\r\n");
   EXPECT_EQ(Run("hloom opt m.hlo --config ci.toml").status, 1);
