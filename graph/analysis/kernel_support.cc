@@ -35,6 +35,19 @@ bool IsKnownGenerator(const Instruction& op) {
          (state.element_count() == 2 || (is_philox && state.element_count() == 3));
 }
 
+// With one list of group sizes, and a right side for each group if its dimension is free.
+bool IsKnownRaggedDot(const Instruction& op) {
+  const Shape sizes = op.operand(2).shape();
+  const IntList& stacked = op.Get(attr::kRhsGroupDims);
+  const auto is_ragged = [&](AttributeKey<IntList> role) {
+    return std::ranges::count(op.Get(role), op.Get(attr::kLhsRaggedDims)[0]) > 0;
+  };
+  if (is_ragged(attr::kLhsBatchDims)) return stacked.empty();
+  if (sizes.rank() != 1 || sizes.element_count() == 0) return false;
+  if (is_ragged(attr::kLhsContractingDims)) return stacked.empty();
+  return stacked.size() == 1 && op.operand(1).shape().dimension(stacked[0]) == sizes.dimension(0);
+}
+
 bool NeedsOrder(const Instruction& op) {
   if (op.Is(kCompare)) return op.Get(attr::kDirection) != "EQ" && op.Get(attr::kDirection) != "NE";
   return op.Is(kCbrt) || op.Is(kClamp) || op.Is(kMaximum) || op.Is(kMinimum) || op.Is(kRemainder);
@@ -132,6 +145,8 @@ bool IsElemental(const Instruction& instruction) {
     case kPartitionId:
     case kReplicaId:
       return HasOneDevice(instruction);
+    case kRaggedDot:
+      return IsKnownRaggedDot(instruction);
     case kRngBitGenerator:
       return IsKnownGenerator(instruction);
     case kStochasticConvert:

@@ -1,10 +1,16 @@
 // Bundles give the interpreter's results.
 #include <gmock/gmock.h>
 
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "graph/builder.h"
+#include "graph/eval/arguments.h"
 #include "graph/strings.h"
-#include "passes/pipeline.h"
 #include "tests/bundle/test_bundle.h"
 #include "tests/support/case_files.h"
 #include "tests/support/modules.h"
@@ -15,9 +21,6 @@ namespace hloom {
 void PrintTo(const CaseFile& file, std::ostream* out) { *out << file.name; }
 
 namespace {
-
-using ::testing::HasSubstr;
-using ::testing::Not;
 
 std::string CaseName(const ::testing::TestParamInfo<CaseFile>& info) {
   return info.param.name.substr(0, info.param.name.find('.'));
@@ -56,6 +59,125 @@ INSTANTIATE_TEST_SUITE_P(Kernels, WrittenModule,
                          ::testing::ValuesIn(CaseFilesIn("tests/bundle/kernels")), CaseName);
 INSTANTIATE_TEST_SUITE_P(Programs, WrittenModule,
                          ::testing::ValuesIn(CaseFilesIn("tests/bundle/programs")), CaseName);
+
+// One fusion of every op on `type` that has only one right answer.
+std::string ExactOpsOn(ElementType type) {
+  std::vector<std::string> ops = {"T add(a, b)", "T multiply(a, b)", "T maximum(a, b)",
+                                  "T minimum(a, b)", "pred[256] compare(a, b), direction=LT"};
+  const auto add = [&](std::initializer_list<const char*> more) {
+    ops.insert(ops.end(), more.begin(), more.end());
+  };
+  add({"f32[256] convert(a)", "s16[256] convert(a)", "u64[256] convert(a)", "pred[256] convert(a)",
+       "T convert(wide)"});
+  if (type != ElementType::kPred) add({"T subtract(a, b)", "T divide(a, b)", "T remainder(a, b)"});
+  if (IsFloat(type) || IsSigned(type)) add({"T negate(a)", "T abs(a)", "T sign(a)"});
+  if (IsFloat(type)) add({"T floor(a)", "T round-nearest-even(a)", "pred[256] is-finite(a)"});
+  if (IsIntegerOrPred(type)) add({"T xor(a, b)", "T not(a)"});
+  if (IsInteger(type)) {
+    add({"T shift-left(a, b)", "T shift-right-arithmetic(a, b)", "T shift-right-logical(a, b)",
+         "T popcnt(a)", "T count-leading-zeros(a)", "T power(a, b)"});
+  }
+  // Arithmetic on bare exponents leaves the range of f32, in which it is done.
+  if (type == ElementType::kF8E8M0FNU)
+    ops = {"f32[256] convert(a)", "T convert(wide)", "T maximum(a, b)"};
+  std::string body = "a = T parameter(0)\nb = T parameter(1)\nwide = f64[256] parameter(2)\n";
+  std::vector<std::string> shapes;
+  std::vector<std::string> names;
+  for (const std::string& op : ops) {
+    names.push_back(StrCat("r", names.size()));
+    shapes.push_back(op.substr(0, op.find(' ')));
+    StrAppend(body, names.back(), " = ", op, "\n");
+  }
+  const std::string tuple = StrCat("(", absl::StrJoin(shapes, ", "), ")");
+  return absl::StrReplaceAll(
+      StrCat("ops_N {\n", body, "ROOT all = ", tuple, " tuple(", absl::StrJoin(names, ", "),
+             ")\n}\n|", "a_N = T parameter(#)\nb_N = T parameter(#)\n", "of_N = ", tuple,
+             " fusion(a_N, b_N, wide), kind=kLoop, calls=ops_N\n"),
+      {{"= T", StrCat("= ", NameOf(type), "[256]")},
+       {"(T", StrCat("(", NameOf(type), "[256]")},
+       {", T", StrCat(", ", NameOf(type), "[256]")},
+       {"_N", StrCat("_", NameOf(type))}});
+}
+
+// The first operand of a narrow type takes every bit pattern.
+TEST(Types, AllGiveExactResults) {
+  std::mt19937_64 random(1);
+  std::string computations;
+  std::string entry = "wide = f64[256] parameter(0)\n";
+  std::vector<Literal> arguments = {Literal::Zeros(Shape::Array(ElementType::kF64, IntList{256}))};
+  for (int i = 0; i < 256; ++i) {
+    const double value = std::ldexp(i % 32 - 15.5 * (i % 3), i / 8 - 20) + (i % 5 == 0 ? 1e-12 : 0);
+    arguments[0].SetBits(i, EncodeFloat(ElementType::kF64, i == 0   ? NAN
+                                                           : i == 1 ? -HUGE_VAL
+                                                                    : value));
+  }
+  for (int number = 0; number < 64; ++number) {
+    const std::optional<ElementType> type = ElementTypeNumbered(number);
+    if (!type || !(IsIntegerOrPred(*type) || IsFloat(*type))) continue;
+    const std::vector<std::string> parts = absl::StrSplit(ExactOpsOn(*type), '|');
+    computations += parts[0];
+    entry += parts[1];
+    for (bool counts : {true, false}) {
+      entry.replace(entry.find('#'), 1, StrCat(arguments.size()));
+      Literal& argument = arguments.emplace_back(Literal::Zeros(Shape::Array(*type, IntList{256})));
+      const int bits = BitWidth(*type);
+      for (int i = 0; i < 256; ++i) {
+        const uint64_t pattern = (counts && bits <= 8) || i < 70 ? i - 2 * counts : random();
+        argument.SetBits(i, IsFloat(*type) ? pattern << (64 - bits) >> (64 - bits)
+                                           : WrapInteger(*type, static_cast<int64_t>(pattern)));
+      }
+    }
+  }
+  const std::unique_ptr<Module> module = ModuleOfUnusedValues(
+      StrCat("HloModule types, is_scheduled=true\n", computations, "ENTRY e {\n", entry, "}"));
+  const TestBundle bundle(*module);
+  bundle.Build();
+  EXPECT_EQ(bundle.Difference(*module, arguments, /*exactly=*/true), std::nullopt);
+}
+
+// HLOOM_BUNDLE_SEEDS=FIRST,LIMIT runs others.
+std::vector<int> Seeds() {
+  int first = 0;
+  int limit = 12;
+  if (const char* range = std::getenv("HLOOM_BUNDLE_SEEDS"))
+    std::sscanf(range, "%d,%d", &first, &limit);
+  std::vector<int> seeds(limit - first);
+  std::iota(seeds.begin(), seeds.end(), first);
+  return seeds;
+}
+
+class RandomModule : public ::testing::TestWithParam<int> {};
+
+// Every other one has all its arguments donated.
+TEST_P(RandomModule, RunsAsInterpreted) {
+  const std::unique_ptr<Module> module = ModuleFrom(RandomModuleText(GetParam(), {.steps = 30}));
+  const TestBundle bundle(*Optimized(*module, /*donate_all=*/GetParam() % 2 == 1));
+  bundle.Build();
+  EXPECT_EQ(bundle.Difference(*module), std::nullopt);
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeded, RandomModule, ::testing::ValuesIn(Seeds()),
+                         ::testing::PrintToStringParamName());
+
+class Sample : public ::testing::TestWithParam<CaseFile> {};
+
+TEST_P(Sample, RunsAsInterpretedAndNeverWaits) {
+  const std::unique_ptr<Module> module = ModuleFrom(GetParam().text);
+  const TestBundle bundle(*Optimized(*module));
+  bundle.Build();
+  // Weights near 1 would amplify each layer's rounding.
+  std::vector<Literal> arguments = SeededArguments(*module, 1);
+  for (Literal& argument : arguments) {
+    const ElementType type = argument.shape.type();
+    for (int64_t i = 0; IsFloat(type) && i < argument.shape.element_count(); ++i) {
+      argument.SetBits(i, EncodeFloat(type, argument.FloatAt(i) / 8));
+    }
+  }
+  ASSERT_EQ(bundle.Difference(*module, arguments), std::nullopt);
+  EXPECT_EQ(bundle.Stat("device_reads"), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(All, Sample, ::testing::ValuesIn(CaseFilesIn("samples")), CaseName);
 
 }  // namespace
 }  // namespace hloom

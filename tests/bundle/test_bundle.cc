@@ -111,7 +111,8 @@ void TestBundle::Build(const std::string& sources) const {
 }
 
 std::optional<std::string> TestBundle::Difference(const Module& reference,
-                                                  std::vector<Literal> arguments) const {
+                                                  std::vector<Literal> arguments,
+                                                  bool exactly) const {
   if (arguments.empty()) arguments = SeededArguments(reference, 1);
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (!arguments[i].shape.IsArray()) continue;
@@ -125,7 +126,8 @@ std::optional<std::string> TestBundle::Difference(const Module& reference,
     if (!results[i].shape.IsArray()) continue;
     const Literal actual =
         ValueOf(ReadNpy(workspace_.Read(StrCat("out/result", i, ".npy")), results[i].shape));
-    const auto difference = FirstDifference(results[i], actual, ToleranceOf(reference));
+    const auto difference =
+        FirstDifference(results[i], actual, exactly ? 0 : ToleranceOf(reference));
     if (!difference) continue;
     const Instruction& named =
         root.Is(Opcode::kTuple) ? root.operand(root.shape().IndexOfLeaf(i)[0]) : root;

@@ -29,7 +29,8 @@ class TestBundle {
   void Build(const std::string& sources = "") const;
   // Runs it, and describes the first result that is not the interpreter's for `reference`.
   std::optional<std::string> Difference(const Module& reference,
-                                        std::vector<Literal> arguments = {}) const;
+                                        std::vector<Literal> arguments = {},
+                                        bool exactly = false) const;
   int64_t Stat(const std::string& name) const;  // Of the last Difference().
 
  private:

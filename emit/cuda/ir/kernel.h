@@ -13,6 +13,8 @@ namespace hloom::cuda {
 inline constexpr int kWarpSize = 32;
 // Every member of a kernel is laid out for this many threads in a block.
 inline constexpr int kBlockThreads = 256;
+// Leaves a thread 128 registers. Without a stated bound, ptxas spills to fit more blocks.
+inline constexpr int kMinResidentBlocks = 2;
 inline constexpr int kVectorBytes = 16;
 
 enum class Scalar : int { kNone = -1 };  // Names an entry of Kernel::scalars.
@@ -36,6 +38,8 @@ struct BufferInfo {
   bool is_written = false;
   bool is_aliased = false;  // Another parameter points into the same memory, and one is written.
   int64_t shared_offset = 0;
+
+  bool IsPlainVariable() const { return space == BufferSpace::kLocal && Product(dimensions) == 1; }
 };
 
 struct Statement {
@@ -60,7 +64,9 @@ struct Statement {
   Scalar result = Scalar::kNone;
   Buffer buffer = Buffer::kNone;
   Buffer lanes = Buffer::kNone;
-  int unroll = 1;  // Of a loop: how many iterations the compiler should write out.
+  int unroll = 1;          // Of a loop: how many iterations the compiler should write out.
+  bool is_nested = false;  // Written as part of a later statement.
+  bool declares = false;   // Of a store: the allocation of its variable is nested in it.
   std::string text;
   Scalars operands;
   IndexList indices;

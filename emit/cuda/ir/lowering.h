@@ -29,6 +29,9 @@ void Prune(Kernel& kernel);
 // Makes indices 32-bit if every step of every index fits.
 void NarrowIndices(Kernel& kernel);
 
+// Writes a value that is used once inside the statement that uses it, if no effect lies between.
+void Nest(Kernel& kernel);
+
 struct LoweringStep {
   std::string_view name;
   void (*run)(Kernel&);
@@ -41,6 +44,7 @@ inline constexpr std::array kLoweringSteps = {
     LoweringStep{"kernel-flatten", Flatten},     LoweringStep{"kernel-unroll", Unroll},
     LoweringStep{"kernel-vectorize", Vectorize}, LoweringStep{"kernel-name-digits", NameDigits},
     LoweringStep{"kernel-prune", Prune},         LoweringStep{"kernel-narrow", NarrowIndices},
+    LoweringStep{"kernel-nest", Nest},
 };
 
 }  // namespace hloom::cuda

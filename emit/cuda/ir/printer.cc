@@ -19,7 +19,8 @@ class KernelPrinter {
     for (const KernelParameter& parameter : kernel_.parameters) {
       declarations.push_back(Declaration(parameter));
     }
-    out_.List(StrCat("__global__ void __launch_bounds__(", kBlockThreads, ") ", kernel_.name, "("),
+    out_.List(StrCat("__global__ void __launch_bounds__(", kBlockThreads, ", ", kMinResidentBlocks,
+                     ") ", kernel_.name, "("),
               declarations, ") {");
     out_.Indent();
     Print(kernel_.body);
@@ -28,7 +29,10 @@ class KernelPrinter {
   }
 
  private:
-  std::string_view Text(Scalar scalar) const { return kernel_[scalar].text; }
+  std::string_view Text(Scalar scalar) const {
+    const auto nested = nested_.find(scalar);
+    return nested != nested_.end() ? nested->second : kernel_[scalar].text;
+  }
 
   std::string Typed(Scalar scalar) const {
     const ScalarInfo& info = kernel_[scalar];
@@ -72,13 +76,9 @@ class KernelPrinter {
                   buffer.is_aliased ? "* " : "* __restrict__ ", buffer.name);
   }
 
-  static bool IsPlainVariable(const BufferInfo& buffer) {
-    return buffer.space == BufferSpace::kLocal && Product(buffer.dimensions) == 1;
-  }
-
   std::string Element(const Statement& access) const {
     const BufferInfo& buffer = kernel_[access.buffer];
-    if (IsPlainVariable(buffer)) return buffer.name;
+    if (buffer.IsPlainVariable()) return buffer.name;
     std::string text = StrCat(buffer.name, "[");
     for (const Index& index : access.indices) {
       StrAppend(text, &index == access.indices.data() ? "" : ", ", Text(index));
@@ -117,7 +117,7 @@ class KernelPrinter {
       out_.Line(type, "* const ", buffer.name, " = SharedArray<", type, ">(", buffer.shared_offset,
                 ");  // ", extents);
     } else {
-      out_.Line(type, " ", buffer.name, IsPlainVariable(buffer) ? "" : extents, ";");
+      out_.Line(type, " ", buffer.name, buffer.IsPlainVariable() ? "" : extents, ";");
     }
   }
 
@@ -131,7 +131,11 @@ class KernelPrinter {
   }
 
   void PrintDefinition(const Statement& statement, const std::string& value) {
-    out_.Line("const ", Typed(statement.result), " = ", value, ";");
+    if (statement.is_nested) {
+      nested_[statement.result] = value;
+    } else {
+      out_.Line("const ", Typed(statement.result), " = ", value, ";");
+    }
   }
 
   void PrintAccess(const Statement& access) {
@@ -155,7 +159,8 @@ class KernelPrinter {
         return out_.Close(");");
       default:
         if (is_aliased) return out_.Line("StoreAliased(&", element, ", ", value, ");");
-        return out_.Line(element, " = ", value, ";");
+        return out_.Line(access.declares ? StrCat(NameOf(kernel_[access.buffer].type), " ") : "",
+                         element, " = ", value, ";");
     }
   }
 
@@ -169,6 +174,7 @@ class KernelPrinter {
       case Statement::kLet:
         return PrintDefinition(statement, Text(statement.indices[0]));
       case Statement::kAllocate:
+        if (statement.is_nested) return;
         return PrintAllocation(kernel_[statement.buffer]);
       case Statement::kIf:
         out_.Open("if (", ConditionText(statement), ")");
@@ -190,6 +196,7 @@ class KernelPrinter {
 
   const Kernel& kernel_;
   CodeWriter out_;
+  absl::flat_hash_map<Scalar, std::string> nested_;
 };
 
 }  // namespace

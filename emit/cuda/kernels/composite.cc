@@ -6,6 +6,7 @@
 #include "emit/cuda/kernels/reducer.h"
 #include "emit/cuda/kernels/windows.h"
 #include "emit/cuda/spelling.h"
+#include "graph/analysis/matmul.h"
 #include "graph/check.h"
 #include "graph/strings.h"
 
@@ -45,6 +46,8 @@ class Composite {
         return {b_.Convert(b_.AsScalar(index_[op_.Get(attr::kIotaDimension)]), type_)};
       case kPad:
         return {Pad()};
+      case kRaggedDot:
+        return {RaggedProduct()};
       case kReduce:
       case kReduceWindow:
         return Fold();
@@ -153,6 +156,62 @@ class Composite {
                b_.Call("sum", product.sum_type(), "MultiplyAdd",
                        {product.Factor(elements_, 0, index_, term),
                         product.Factor(elements_, 1, index_, term), b_.Load(sum)}));
+    });
+    return b_.Convert(b_.Load(sum), type_);
+  }
+
+  // The group that holds this place along a ragged dimension; -1 past the last.
+  Scalar GroupAt(const Index& place, int64_t extent) {
+    const Buffer group = b_.Variable("group", b_.Integer(kS64, -1));
+    const Buffer begin = b_.Variable("begin", b_.Zero(kS64));
+    b_.For("g", ShapeOf(2).dimension(0), [&](const Index& g) {
+      const Index first = b_.Clamped("first", b_.Load(begin), extent);
+      const Index end = first + elements_.ClampedStart({&op_.operand(2), {g}}, extent);
+      b_.If({{{place - first, extent}, {end - place - 1, 2 * extent}}},
+            [&] { b_.Store(group, {}, b_.AsInteger(g)); });
+      b_.Store(begin, {}, b_.AsInteger(end));
+    });
+    return b_.Load(group);
+  }
+
+  // Groups along a free dimension each have a right side of their own. Groups along a contracted
+  // one each have a result of their own.
+  Scalar RaggedProduct() {
+    DotRoles roles(op_);
+    const int64_t ragged = op_.Get(attr::kLhsRaggedDims)[0];
+    const IntList& stacked = op_.Get(attr::kRhsGroupDims);
+    for (int64_t d : stacked) std::erase(roles.free[1], d);
+    const bool is_contracted = std::ranges::count(roles.contracting[0], ragged) > 0;
+    std::array at = {IndexList(ShapeOf(0).rank()), IndexList(ShapeOf(1).rank())};
+    auto next = index_.begin() + (is_contracted ? 1 : 0);
+    for (size_t i = 0; int64_t d : roles.batch[0]) at[0][d] = at[1][roles.batch[1][i++]] = *next++;
+    for (int side : {0, 1}) {
+      for (int64_t d : roles.free[side]) at[side][d] = *next++;
+    }
+    const auto group = [&] { return GroupAt(at[0][ragged], ShapeOf(0).dimension(ragged)); };
+    Condition counts;
+    if (!stacked.empty()) {
+      const Scalar own = group();
+      at[1][stacked[0]] = b_.Clamped("group", own, ShapeOf(2).dimension(0) - 1);
+      counts.flags = {b_.Call("has_group", kPred, "CompareGe", {own, b_.Zero(kS64)})};
+    }
+    const ElementType type = SumType(type_);
+    const Buffer sum = Variable(b_.Zero(type));
+    IntList depth;
+    for (int64_t d : roles.contracting[0]) depth.push_back(ShapeOf(0).dimension(d));
+    b_.ForEach("k", depth, [&](const IndexList& term) {
+      for (size_t i = 0; i < term.size(); ++i) {
+        at[0][roles.contracting[0][i]] = at[1][roles.contracting[1][i]] = term[i];
+      }
+      if (is_contracted) {
+        counts.flags = {b_.Call("is_own", kPred, "CompareEq", {group(), b_.AsInteger(index_[0])})};
+      }
+      b_.If(counts, [&] {
+        b_.Store(sum, {},
+                 b_.Call("sum", type, "MultiplyAdd",
+                         {b_.Convert(Operand(0, at[0]), type), b_.Convert(Operand(1, at[1]), type),
+                          b_.Load(sum)}));
+      });
     });
     return b_.Convert(b_.Load(sum), type_);
   }
@@ -287,7 +346,7 @@ Scalars CompositeElement(Elements& elements, const Read& read) {
 }
 
 bool LoopsForEachElement(const Instruction& op) {
-  return op.Is(kConvolution) || op.Is(kDot) || op.Is(kFft) || op.Is(kReduce) ||
+  return op.Is(kConvolution) || op.Is(kDot) || op.Is(kFft) || op.Is(kRaggedDot) || op.Is(kReduce) ||
          op.Is(kReduceWindow) || op.Is(kSelectAndScatter);
 }
 

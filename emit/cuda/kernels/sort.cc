@@ -9,7 +9,7 @@
 namespace hloom::cuda {
 namespace {
 
-using enum ElementType;
+using ElementType::kPred, ElementType::kS32, ElementType::kS64;
 
 int Log2(int64_t power_of_two) { return std::countr_zero<uint64_t>(power_of_two); }
 

@@ -9,7 +9,7 @@
 #include "backend.h"
 
 #define __global__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, blocks)
 #define HLOOM_KERNEL_ENTRY(kernel) (&::emulator::EntryOf<&kernel>::kEntry)
 
 struct uint4 {

@@ -1,0 +1,274 @@
+// A bundle as its users meet it: the C interface, the runner, CMake and nvcc.
+#include <gmock/gmock.h>
+
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "graph/strings.h"
+#include "tests/bundle/test_bundle.h"
+#include "tests/support/case_files.h"
+#include "tests/support/modules.h"
+
+namespace hloom {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using ::testing::Optional;
+
+constexpr std::string_view kCallers = HLOOM_SOURCE_DIR "/tests/bundle/callers";
+
+std::unique_ptr<Module> Program(const std::string& name) {
+  for (const CaseFile& file : CaseFilesIn("tests/bundle/programs")) {
+    if (file.name.starts_with(name)) return ModuleOfUnusedValues(file.text);
+  }
+  throw std::runtime_error("no program " + name);
+}
+
+std::unique_ptr<Module> Scheduled(const std::string& entry) {
+  return ModuleOfUnusedValues("HloModule m, is_scheduled=true\nENTRY e {\n" + entry + "\n}");
+}
+
+std::string RefusalOf(const Module& module) {
+  return std::string(EmitBundle(PlannedModule(module), {}).status().message());
+}
+
+TEST(Interface, ACProgramLinksTheLibraryAndItsAliasesAreHonoured) {
+  const TestBundle bundle(*ModuleFrom(R"(
+    HloModule m, is_scheduled=true, input_output_alias={ {0}: (0, {}, may-alias), {1}: (1, {}, must-alias) }
+    ENTRY e {
+      x = f32[4] parameter(0)
+      y = f32[4] parameter(1)
+      sum = f32[4] add(x, y)
+      square = f32[4] multiply(y, y)
+      ROOT r = (f32[4], f32[4]) tuple(sum, square)
+    })"));
+  bundle.workspace().Write("CMakeLists.txt", StrCat(R"(
+    cmake_minimum_required(VERSION 3.22)
+    project(caller C CXX)
+    add_subdirectory(bundle EXCLUDE_FROM_ALL)
+    add_executable(caller ")",
+                                                    kCallers, R"(/aliases.c")
+    target_link_libraries(caller hloom_bundle))"));
+  const Finished run = bundle.workspace().Run(
+      "cmake -S . -B 'a b' -DHLOOM_BACKEND=host >&2 && cmake --build 'a b' >&2 && 'a b/caller'");
+  EXPECT_EQ(run.out,
+            "aliases: 0 1, must: 0 1\n"
+            "apart: x 1, sum 3, square 4\n"
+            "in place: x 5, sum 5, square 16\n"
+            "must alias: status 1, result 1 must be the buffer of argument 1\n"
+            "overlap: status 1, argument 1 overlaps result 0\n"
+            "misaligned: status 1, result 0 is not aligned to 16 bytes\n"
+            "null: status 1, argument 0 is null\n")
+      << run.err;
+}
+
+TEST(Interface, TwoHandlesRunFromTwoThreads) {
+  const TestBundle bundle(*Program("sliced_loops"));
+  bundle.Build(StrCat("'", kCallers, "/two_threads.cc'"));
+  const Finished run = bundle.workspace().Run("./run");
+  EXPECT_EQ(run.out, "distinct, 40 runs alike\n") << run.err;
+}
+
+TEST(HostBackEnd, CatchesEachRemovedWait) {
+  const std::unique_ptr<Module> module = Program("streaming");
+  const TestBundle bundle(*module);
+  const std::string program = bundle.program();
+  for (const char* wait : {"AwaitTransfer(0);", "AwaitTransfer(1);"}) {
+    ASSERT_THAT(program, HasSubstr(wait));
+    bundle.workspace().Write("bundle/program.cc", absl::StrReplaceAll(program, {{wait, ""}}));
+    bundle.Build();
+    EXPECT_THAT(bundle.Difference(*module), Optional(HasSubstr("result 0"))) << wait;
+  }
+
+  // This one keeps a transfer from running ahead of the kernel that makes its source.
+  const std::string_view wait = "Check(cudaStreamWaitEvent(side,";
+  std::string runtime = bundle.workspace().Read("bundle/runtime/runtime.cc");
+  bundle.workspace().Write("runtime.cc", runtime.insert(runtime.find(wait), "if (false) "));
+  bundle.workspace().Write("bundle/program.cc", program);
+  bundle.Build("runtime.cc");
+  EXPECT_THAT(bundle.Difference(*module), Optional(HasSubstr("result 0")));
+}
+
+TEST(HostBackEnd, CatchesMisalignedVectorsAndHostAccessToDeviceMemory) {
+  const std::unique_ptr<Module> module = Scheduled("p = f32[8] parameter(0)\nr = f32[8] abs(p)");
+  const TestBundle bundle(*module);
+  const std::string program = bundle.program();
+  const auto difference_with = [&](const char* from, const char* to) {
+    bundle.workspace().Write("bundle/program.cc", absl::StrReplaceAll(program, {{from, to}}));
+    bundle.Build();
+    return bundle.Difference(*module);
+  };
+  EXPECT_THAT(difference_with("argument(0)", "argument(0) + 4"), Optional(HasSubstr("misaligned")));
+  EXPECT_THAT(difference_with("Launch(", "*result(0) = 0; Launch("), Optional(HasSubstr("SEGV")));
+}
+
+TEST(Runner, BenchmarksAsAGraphAndExplainsBadInput) {
+  const std::unique_ptr<Module> module = Program("streaming");
+  const TestBundle bundle(*module);
+  bundle.Build();
+  ASSERT_EQ(bundle.Difference(*module), std::nullopt);
+  const Workspace& folder = bundle.workspace();
+  EXPECT_THAT(folder.Run("./run --benchmark 2").out,
+              AllOf(HasSubstr("\"runs\": 2, \"seconds\": "), HasSubstr("\"graph_seconds\": ")));
+
+  const auto error = [&](const std::string& script) {
+    const Finished run = folder.Run("rm -rf bad; cp -r in bad; " + script);
+    EXPECT_EQ(run.status, 2) << script;
+    EXPECT_FALSE(folder.Has("never")) << script;
+    return run.err;
+  };
+  const std::string run = "; ./run --inputs bad --outputs never";
+  EXPECT_THAT(error("rm bad/arg0.npy" + run), HasSubstr("cannot read bad/arg0.npy"));
+  EXPECT_THAT(error("echo some plain text > bad/arg0.npy" + run), HasSubstr("not a .npy file"));
+  EXPECT_THAT(error("truncate -s -1 bad/arg0.npy" + run), HasSubstr("287 bytes of data, not 288"));
+  EXPECT_THAT(error("cp out/result1.npy bad/arg0.npy" + run),
+              HasSubstr("it holds f4 (2,3,4), but the bundle takes f32, which is f4 (2,3,12)"));
+  EXPECT_THAT(error("./run --inputs in --outputs in/arg0.npy"), HasSubstr("cannot write"));
+  EXPECT_THAT(error("./run --inputs in"), HasSubstr("usage:"));
+  EXPECT_THAT(error("./run --benchmark 1x"), HasSubstr("positive number"));
+}
+
+TEST(CustomCall, IsLinkedByTheUserAndGetsItsConfigUnchanged) {
+  const TestBundle bundle(*Scheduled(R"(
+    p = f32[4] parameter(0)
+    a = f32[4] custom-call(p), custom_call_target="my.copy", backend_config="a\"??/\000b",
+      metadata={op_name="*/ \n #error \\"}
+    b = f32[4] custom-call(a), custom_call_target="my-copy")"));
+  bundle.workspace().Write("mine.cc", R"(
+    #include <string.h>
+    #include "backend.h"
+    #include "custom_calls.h"
+    int hloom_custom_my_copy(void* stream, const void* const* in, void* const* out,
+                             const char* config, size_t bytes) {
+      if (bytes != 7 || memcmp(config, "a\"?\?/\0b", 7) != 0) return 1;
+      return cudaMemcpyAsync(out[0], in[0], 16, cudaMemcpyDeviceToDevice, cudaStream_t(stream));
+    }
+    int hloom_custom_my_copy_2(void* stream, const void* const* in, void* const* out, const char*,
+                               size_t) {
+      if (strlen(getenv("FAIL") ? getenv("FAIL") : "") > 0) return 42;
+      return cudaMemcpyAsync(out[0], in[0], 16, cudaMemcpyDeviceToDevice, cudaStream_t(stream));
+    })");
+  bundle.Build("-include stdlib.h mine.cc");
+  EXPECT_EQ(bundle.Difference(*Scheduled("p = f32[4] parameter(0)\nr = f32[4] copy(p)")),
+            std::nullopt);
+  EXPECT_THAT(bundle.workspace().Run("FAIL=1 ./run --inputs in --outputs out").err,
+              HasSubstr("custom call my-copy returned 42"));
+}
+
+// The text from `name` to the next `end`.
+std::string Section(const std::string& text, const std::string& name, const std::string& end) {
+  const size_t begin = text.find(name);
+  return begin == std::string::npos ? "" : text.substr(begin, text.find(end, begin) - begin);
+}
+
+// Returns how many elementwise kernels it has checked.
+int ExpectTunedMachineCode(const Module& finished, const std::string& name) {
+  const TestBundle bundle(finished);
+  if (bundle.kernels().empty()) return 0;
+  bundle.workspace().Write("all.cu", bundle.kernels());
+  const Finished nvcc = bundle.workspace().Run(
+      "nvcc -std=c++17 --fmad=false -arch=sm_90 -Ibundle "
+      "-Ibundle/runtime -Ibundle/runtime/cuda -Werror all-warnings -ptx all.cu && "
+      "ptxas -arch=sm_90 --warn-on-spills -o all.cubin all.ptx");
+  EXPECT_EQ(nvcc.status, 0) << name;
+  EXPECT_EQ(nvcc.out + nvcc.err, "") << name;
+  const std::string ptx = bundle.workspace().Read("all.ptx");
+  int checked = 0;
+  for (absl::string_view piece : absl::StrSplit(bundle.kernels(), "\n\n")) {
+    const std::string source(piece);
+    if (source.find("4 for each thread") == std::string::npos) continue;
+    const std::string kernel = Section(source, "HLOOM_KERNEL_ENTRY(", ")").substr(19);
+    const std::string code =
+        Section(ptx, StrCat(".entry _ZN6bundle7kernels", kernel.size(), kernel), "\n}");
+    const auto expect_wide = [&](const char* call, const char* instruction) {
+      if (source.find(call) == std::string::npos) return;
+      EXPECT_THAT(code, ContainsRegex(StrCat(instruction, "[.a-z]*\\.(v4\\..32|v2\\..64)")))
+          << name << ": " << kernel;
+      ++checked;
+    };
+    expect_wide("LoadVector(in", "ld\\.global");
+    expect_wide("StoreVector(", "st\\.global");
+  }
+  return checked;
+}
+
+class Nvcc : public ::testing::Test {
+  void SetUp() override {
+    if (Workspace().Run("command -v nvcc").status != 0) GTEST_SKIP() << "nvcc is not on the PATH";
+  }
+};
+
+TEST_F(Nvcc, SamplesHaveNoSpillsAndUse16ByteAccesses) {
+  int checked = 0;
+  for (const CaseFile& file : CaseFilesIn("samples")) {
+    checked += ExpectTunedMachineCode(*Optimized(*ModuleFrom(file.text)), file.name);
+  }
+  EXPECT_GE(checked, 12);
+}
+
+TEST_F(Nvcc, EveryKindOfKernelCompilesWithoutSpills) {
+  for (const CaseFile& file : CaseFilesIn("tests/bundle/kernels")) {
+    ExpectTunedMachineCode(*ModuleOfUnusedValues(file.text), file.name);
+  }
+}
+
+TEST_F(Nvcc, ABundleBuildsAndLinksForTheGpu) {
+  const Finished build = TestBundle(*Program("device_control"))
+                             .workspace()
+                             .Run("cmake -S bundle -B b && cmake --build b && b/run --help");
+  EXPECT_THAT(build.out, AllOf(HasSubstr("hloom back end: cuda"), HasSubstr("usage: run")))
+      << build.err;
+}
+
+TEST(EmitBundle, ListsAllThatItCannotEmit) {
+  EXPECT_THAT(RefusalOf(*Scheduled(R"(
+    weights = f32[20] constant({...})
+    gathered = f32[40] all-gather(weights), dimensions={0}, replica_groups={{0,1}}
+    packed = s4[8]{0:E(4)} parameter(0)
+    low = f32[] constant(0)
+    noise = f32[4] rng(low, low), distribution=rng_uniform
+    wide = s8[8] convert(packed))")),
+              AllOf(HasSubstr("%weights: its values are elided"),
+                    HasSubstr("%gathered: all-gather needs several devices"),
+                    HasSubstr("%noise: there is no kernel for rng"),
+                    HasSubstr("%wide: kernels cannot address the tiled or packed s4[8]")));
+}
+
+// `step` turns xI into xJ.
+std::unique_ptr<Module> FusedChain(int length, const std::string& step) {
+  std::string text = "HloModule m, is_scheduled=true\nchain {\nx0 = f32[64] parameter(0)\n";
+  for (int i = 0; i < length; ++i) {
+    text += absl::StrReplaceAll(step, {{"I", StrCat(i)}, {"J", StrCat(i + 1)}}) + "\n";
+  }
+  return ModuleFrom(text +
+                    "}\nENTRY e {\np = f32[64] parameter(0)\n"
+                    "r = f32[64] fusion(p), kind=kLoop, calls=chain\n}");
+}
+
+TEST(EmitBundle, TakesAnyChainAndRefusesCodeThatExplodes) {
+  EXPECT_EQ(RefusalOf(*FusedChain(50'000, "xJ = f32[64] negate(xI)")), "");
+  const std::string shift = "zI = f32[] constant(0)\npI = f32[64] pad(xI, zI), padding=1_-1\n";
+  const std::string mirror = "mI = f32[64] reverse(pI), dimensions={0}\n";
+  EXPECT_THAT(RefusalOf(*FusedChain(1000, shift + mirror + "xJ = f32[64] abs(mI)")),
+              HasSubstr("nest more than"));
+  EXPECT_THAT(RefusalOf(*FusedChain(40, shift + mirror + "xJ = f32[64] add(mI, pI)")),
+              HasSubstr("statements"));
+}
+
+TEST(EmitBundle, UsesTf32OnlyWhereBothTheUserAndTheDotAllowIt) {
+  const auto program = [](const std::string& precision, bool tf32) {
+    return TestBundle(*Scheduled("p = f32[4,4] parameter(0)\nr = f32[4,4] dot(p, p), "
+                                 "lhs_contracting_dims={1}, rhs_contracting_dims={0}" +
+                                 precision),
+                      {.tf32 = tf32})
+        .program();
+  };
+  EXPECT_THAT(program("", true), HasSubstr("TF32"));
+  EXPECT_THAT(program("", false), Not(HasSubstr("TF32")));
+  EXPECT_THAT(program(", operand_precision={highest,highest}", true), Not(HasSubstr("TF32")));
+}
+
+}  // namespace
+}  // namespace hloom
