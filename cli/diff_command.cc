@@ -46,8 +46,12 @@ absl::Status RunDiff(const DiffFlags& flags) {
   HLOOM_ASSIGN_OR_RETURN(const LoadedModule second, LoadOneModule(flags.second, flags.reading));
   const ModuleDiff diff = DiffModules(*first.module, *second.module);
   const TextStyle style = StyleFor(stdout);
-  HLOOM_RETURN_IF_ERROR(WriteFiles({{"-", DiffText(diff, flags.limit, style) +
-                                              FiguresText(*first.module, *second.module, style)}}));
+  std::string text = DiffText(diff, flags.limit, style);
+  // Equal graphs can differ in their figures only through a schedule.
+  if (diff.size() > 0 || first.module->header.is_scheduled || second.module->header.is_scheduled) {
+    text += FiguresText(*first.module, *second.module, style);
+  }
+  HLOOM_RETURN_IF_ERROR(WriteFiles({{"-", std::move(text)}}));
   return diff.size() == 0 ? absl::OkStatus() : Refusal();
 }
 

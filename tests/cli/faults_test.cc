@@ -114,8 +114,19 @@ TEST_F(Faults, FoldersKeepWhatHloomDidNotWrite) {
                                                 "notes", "report.json"));
 }
 
-TEST_F(Faults, NeitherAModulesNameNorAFileListSteersAPath) {
-  Write("m.hlo", "HloModule a..-..\nENTRY e { x = f32[8] parameter(0)  ROOT y = f32[8] abs(x) }");
+TEST_F(Faults, AModulesNameIsNeitherAPathNorCode) {
+  Write("m.hlo", "HloModule NAME\nENTRY e { x = f32[8] parameter(0)  ROOT y = f32[8] abs(x) }");
+  Run("hloom opt m.hlo --passes none -o m.pbtxt");
+  // Only a proto can hold such a name.
+  std::string proto = Read("m.pbtxt");
+  Write("m.pbtxt", proto.replace(proto.find("NAME"), 4, R"(../../up\")\nMARK(${x})\n#MARK \\)"));
+  EXPECT_EQ(Run("hloom opt m.pbtxt --out-dir a/b -q && ls a a/b").out, "a:\nb\n\na/b:\nm.pbtxt\n");
+  EXPECT_TRUE(Has("a/b/m.pbtxt/cuda/CMakeLists.txt"));
+  EXPECT_EQ(Run("grep -rE --exclude=*.json '^#?MARK|MARK[(]' a/b/m.pbtxt/cuda").out, "");
+}
+
+TEST_F(Faults, AnEditedFileListRemovesNothingOutsideItsFolder) {
+  Write("m.hlo", "HloModule m\nENTRY e { x = f32[8] parameter(0)  ROOT y = f32[8] abs(x) }");
   Run("hloom opt m.hlo --out-dir a;"
       "cp a/m.hlo/graph.dot kept; sed -i 's| graph.dot| ../../kept|' a/m.hlo/.hloom-files");
   EXPECT_EQ(Run("hloom opt m.hlo --out-dir a -q && ls a").out, "m.hlo\n");
