@@ -1,6 +1,7 @@
 // Whole files in and out.
 #pragma once
 
+#include <cstdint>
 #include <cstdio>
 #include <set>
 #include <string>

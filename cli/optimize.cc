@@ -119,7 +119,9 @@ class Job {
     RunReport& report = result_.report;
     report.after.figures.instructions = module().InstructionCount();
     const bool needs_plan = NeedsFigures() || options_.gates.Any() || !to_.bundle.empty();
-    if (needs_plan || result_.has_figures) {
+    // Only the check of the plan sees a buffer that is overwritten too early.
+    const bool checks_plan = options_.checks.check || options_.checks.verify_each;
+    if (needs_plan || checks_plan || result_.has_figures) {
       auto finished = FinishedModule::AfterPasses(module(), options_.passes, run);
       if (!finished.ok() && needs_plan) return finished.status();
       if (finished.ok()) finished_ = *std::move(finished);
