@@ -35,6 +35,17 @@ Command::Parse SizeInto(std::optional<Number>& target) {
   };
 }
 
+Command::Parse PercentInto(double& share) {
+  return [&share](const std::string& text) {
+    double percent = -1;
+    if (!absl::SimpleAtod(text, &percent) || !(percent >= 0 && percent <= 1000)) {
+      return BadInput("expected a number from 0 to 1000, not '", text, "'");
+    }
+    share = percent / 100;
+    return absl::OkStatus();
+  };
+}
+
 }  // namespace
 
 absl::StatusOr<int64_t> ParseSize(const std::string& text) {
@@ -83,16 +94,10 @@ void AddPassFlags(Command& command, PassOptions& options) {
   command.List("--skip-passes", options.skip_passes, "Passes to leave out");
   command.Flag("--require-donation", options.require_donation, "Exit 1 if a donor stays unused");
   command.Option(
-      "--peak-allowance", "PERCENT",
-      [&options](const std::string& text) {
-        double percent = -1;
-        if (!absl::SimpleAtod(text, &percent) || !(percent >= 0 && percent <= 1000)) {
-          return BadInput("expected a number from 0 to 1000, not '", text, "'");
-        }
-        options.peak_allowance = percent / 100;
-        return absl::OkStatus();
-      },
+      "--peak-allowance", "PERCENT", PercentInto(options.peak_allowance),
       "How far merging kernels or overlapping transfers may raise the peak (default: 1)");
+  command.Option("--prefetch-allowance", "PERCENT", PercentInto(options.prefetch_allowance),
+                 "How far prefetching the next trip's slices may raise it (default: 10)");
   command.Option("--fit", "SIZE", SizeInto(options.fit_bytes),
                  "Choose what to offload so that the module needs at most SIZE on the device");
   command.Flag("--fit-parameters", options.fit_may_offload_parameters,

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "graph/analysis/loops.h"
+
 namespace hloom {
 namespace {
 
@@ -99,7 +101,12 @@ Instruction& LoopState::Import(Instruction& value) {
   return *inside;
 }
 
+void LoopState::RereadNexts() {
+  for (int i = 0; i < body().root().operand_count(); ++i) slots[i].next = &body().root().operand(i);
+}
+
 void LoopState::Commit() {
+  RereadNexts();
   std::vector<Instruction*> initials;
   std::vector<Instruction*> nexts;
   for (const LoopSlot& slot : slots) {
@@ -122,7 +129,8 @@ void LoopState::Commit() {
   }
   // What XLA noted about the loop names slots by their old numbers.
   if (Annotations annotations = loop_->annotations(); !annotations.backend_config.empty()) {
-    annotations.backend_config = {};
+    const std::optional<int64_t> trips = StatedTripCount(*loop_);
+    annotations.backend_config = trips ? body().module().Keep(TripCountConfig(*trips)) : "";
     loop_->set_annotations(annotations);
   }
   imports_.clear();

@@ -34,6 +34,8 @@ class LoopState {
   std::vector<Instruction*> ReadersInBody(const LoopSlot& slot) const;
   // An outer value as the body sees it, through a new invariant slot if need be.
   Instruction& Import(Instruction& value);
+  // After uses have been replaced in the body.
+  void RereadNexts();
   // Writes the slots back; each takes the shape of its `initial`.
   void Commit();
 

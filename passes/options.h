@@ -25,6 +25,8 @@ struct PassOptions {
   bool copy_host_operands = false;
   // How far a pass that saves time may raise the planned peak, as a share of it.
   double peak_allowance = 0.01;
+  // Likewise for the second slots of prefetched loads. There are none under `fit_bytes`.
+  double prefetch_allowance = 0.1;
 
   std::optional<int64_t> fit_bytes;
   bool fit_may_offload_parameters = false;

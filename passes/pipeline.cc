@@ -27,11 +27,13 @@ constexpr std::array kPasses = {
 
 constexpr std::string_view kCudaList =
     "inline,drop-shardings,decompose,simplify,trim-loops,simplify,sink-slices,simplify,"
+    "in-place-scans,simplify,trim-loops,"
     "initial-values,fit,host-offload,shape-reductions,simplify,assign-layouts,alias,"
-    "dynamic-slice-fusion,fusion,schedule,copies,horizontal-fusion,overlap-transfers";
+    "dynamic-slice-fusion,fusion,schedule,copies,horizontal-fusion,overlap-transfers,prefetch";
 constexpr std::string_view kXlaList =
     "inline,drop-shardings,simplify,sink-slices,simplify,fit,alias";
-constexpr std::string_view kMandatoryList = "decompose,host-offload,assign-layouts,schedule,copies";
+constexpr std::string_view kMandatoryList =
+    "inline,drop-shardings,decompose,host-offload,assign-layouts,schedule,copies";
 
 using Names = std::vector<std::string>;
 
@@ -51,6 +53,12 @@ absl::Status CheckNames(const Names& names) {
                     " (see --list-passes)");
   }
   return absl::OkStatus();
+}
+
+// Under --fit, no pass may buy time with a higher peak.
+PassOptions WithinBudget(PassOptions options) {
+  if (options.fit_bytes) options.peak_allowance = options.prefetch_allowance = 0;
+  return options;
 }
 
 class Runner {
@@ -89,6 +97,10 @@ class Runner {
   // The other needs only help a pass to find more; without these it would be wrong.
   bool LacksPrerequisite(const Pass& pass) const {
     const Names needs = Split(pass.needs);
+    if (std::ranges::count(needs, "host-offload") > 0 && IsSkipped("host-offload") &&
+        !module_.header.is_scheduled && MentionsHostMemory(module_)) {
+      return true;
+    }
     if (std::ranges::count(needs, "schedule") > 0) return !module_.header.is_scheduled;
     return std::ranges::count(needs, "assign-layouts") > 0 && !HasRun("assign-layouts") &&
            !LayoutsBind(module_);
@@ -96,8 +108,11 @@ class Runner {
 
   absl::Status RunWithNeeds(const Pass& pass) {
     if (IsSkipped(pass.name)) return absl::OkStatus();
-    for (const std::string& need : Split(pass.needs)) {
-      if (!HasRun(need)) HLOOM_RETURN_IF_ERROR(RunWithNeeds(*Find(need)));
+    const bool has_work = pass.run != OffloadToHost || MentionsHostMemory(module_);
+    for (const std::string& need : Split(has_work ? pass.needs : "")) {
+      // Until layouts bind, any pass may undo them.
+      const bool is_stale = need == "assign-layouts" && !LayoutsBind(module_);
+      if (!HasRun(need) || is_stale) HLOOM_RETURN_IF_ERROR(RunWithNeeds(*Find(need)));
     }
     if (!LacksPrerequisite(pass)) return RunOne(pass);
     context_.pass = pass.name;
@@ -150,7 +165,8 @@ absl::StatusOr<PipelineResult> RunPipeline(Module& module, const PassOptions& op
   if (options.fit_bytes && std::ranges::count(list, "fit") == 0) list.insert(list.begin(), "fit");
   if (options.require_donation && std::ranges::count(list, "alias") == 0) list.push_back("alias");
 
-  Runner runner(module, {options, result.target, result.partitioned, &result.remarks},
+  const PassOptions effective = WithinBudget(options);
+  Runner runner(module, {effective, result.target, result.partitioned, &result.remarks},
                 options.skip_passes, observer);
   HLOOM_RETURN_IF_ERROR(runner.Run(list));
   result.finished = runner.IsFinished();
@@ -160,7 +176,7 @@ absl::StatusOr<PipelineResult> RunPipeline(Module& module, const PassOptions& op
 
 absl::StatusOr<std::unique_ptr<Module>> FinishedCopy(const Module& module,
                                                      const PassOptions& options, Finish how) {
-  PassOptions measuring = options;
+  PassOptions measuring = WithinBudget(options);
   measuring.fit_bytes.reset();
   measuring.require_donation = false;
   Names list = Split(kCudaList);
@@ -170,12 +186,7 @@ absl::StatusOr<std::unique_ptr<Module>> FinishedCopy(const Module& module,
   });
   if (how == Finish::kMandatorySteps) {
     list = Split(kMandatoryList);
-    if (module.header.is_scheduled) {
-      skipped = Split("inline,simplify,initial-values,schedule");
-    } else {
-      // Only offloading depends on a simplified module.
-      skipped = Split(MentionsHostMemory(module) ? "" : "simplify,initial-values");
-    }
+    skipped = Split(module.header.is_scheduled ? "inline,simplify,initial-values,schedule" : "");
   }
   std::unique_ptr<Module> copy = module.Clone();
   const PassObserver no_observer;

@@ -176,26 +176,6 @@ Instruction& CloneFill(Builder& build, const Instruction& fill) {
   return clone;
 }
 
-std::vector<Instruction*> OnlyUpdates(const Dataflow& dataflow, const Instruction& loop, int leaf) {
-  if (!dataflow.UsesOf(dataflow.ValueOf(loop.while_condition().parameter(0), leaf)).empty()) {
-    return {};
-  }
-  std::vector<Instruction*> updates;
-  for (ValueId id = dataflow.ValueOf(loop.while_body().parameter(0), leaf);;) {
-    const std::span<const ValueUse> uses = dataflow.UsesOf(id);
-    if (uses.size() != 1) return {};
-    Instruction* user = uses[0].user;
-    if (user == nullptr) return uses[0].leaf == leaf ? updates : std::vector<Instruction*>();
-    if (!user->Is(Opcode::kDynamicUpdateSlice) || uses[0].operand != 0 ||
-        user->shape().Plain() != loop.shape().leaf(leaf).Plain() ||
-        user->operand_count() != 2 + user->shape().rank()) {
-      return {};
-    }
-    updates.push_back(user);
-    id = dataflow.ValueOf(*user);
-  }
-}
-
 std::optional<Opcode> ReducerOpcode(const Computation& reducer) {
   const Instruction& root = reducer.root();
   const bool is_plain = reducer.parameters().size() == 2 && root.HasTrait(kCommutative) &&

@@ -41,9 +41,6 @@ const Literal* SplatConstant(Instruction& value);
 bool IsFill(const Instruction& instruction);
 Instruction& CloneFill(Builder& build, const Instruction& fill);
 
-// The updates through which a loop passes a leaf of its state, if it does nothing else with it.
-std::vector<Instruction*> OnlyUpdates(const Dataflow& dataflow, const Instruction& loop, int leaf);
-
 // The opcode, if the computation only applies it to its two parameters.
 std::optional<Opcode> ReducerOpcode(const Computation& reducer);
 // The value that the opcode leaves every other unchanged with, if there is one.

@@ -14,16 +14,6 @@ bool OwnsCallees(const Instruction& instruction) {
          instruction.Is(Opcode::kAsyncStart);
 }
 
-template <typename Predicate>
-bool AnyInstruction(const Module& module, Predicate holds) {
-  for (const Computation* computation : module.computations()) {
-    for (const Instruction& instruction : computation->instructions()) {
-      if (holds(instruction)) return true;
-    }
-  }
-  return false;
-}
-
 // Stops counting past the limit, since a chain of shared callees doubles at every link.
 int64_t ExpandedSize(const Module& module) {
   ComputationMap<int64_t> sizes(module);

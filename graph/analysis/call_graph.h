@@ -36,6 +36,16 @@ absl::Status FlattenCallGraph(Module& module);
 // The operand of a while, conditional or call that arrives as this parameter of this callee.
 int OperandForParameter(const Instruction& caller, int callee_number, int parameter_number);
 
+template <typename Predicate>
+bool AnyInstruction(const Module& module, Predicate holds) {
+  for (const Computation* computation : module.computations()) {
+    for (const Instruction& instruction : computation->instructions()) {
+      if (holds(instruction)) return true;
+    }
+  }
+  return false;
+}
+
 // Whether the layouts of inner instructions mean something: the module is scheduled, or has a
 // bitcast or a fusion. Raw dumps hold layouts that contradict each other.
 bool LayoutsBind(const Module& module);

@@ -64,7 +64,11 @@ Execution ExecutionOf(const Instruction& instruction, const Loops& loops) {
   if (IsTransfer(instruction)) return {TransferOf(instruction) ? kTransfer : kUnsupported};
   if (loops.IsHostScalar(instruction)) return {kHostScalar};
   if (instruction.shape().bytes() == 0 && !instruction.HasTrait(kSideEffect)) return {kNothing};
-  if (MatmulOf(instruction)) return {kLibraryCall, 1, kMatmulWorkspaceBytes};
+  if (MatmulOf(instruction)) {
+    // XLA runs its Triton products without a workspace, and cuBLAS can too.
+    const bool is_triton = IsCustomFusion(instruction, "__triton");
+    return {kLibraryCall, 1, is_triton ? 0 : kMatmulWorkspaceBytes};
+  }
   if (!WhyNoKernel(instruction).empty()) return {kUnsupported, IsDeviceWork(instruction) ? 1 : 0};
   return {kKernel, KernelLaunches(instruction), KernelScratchBytes(instruction)};
 }
@@ -75,13 +79,16 @@ bool OverwriteRule::Allows(ValueId value, int result_leaf) {
     is_surveyed_ = true;
     if (!instruction.Is(Opcode::kFusion) && !instruction.IsElementwise()) return false;
     for (int i = 0; i < instruction.operand_count(); ++i) {
-      for (ValueId id : dataflow_->ValuesOf(instruction.operand(i))) operands_.emplace_back(id, i);
+      // By owner: a caller may lend one buffer as several parameters.
+      for (ValueId id : dataflow_->ValuesOf(instruction.operand(i))) {
+        operands_.emplace_back(dataflow_->Owner(id), i);
+      }
     }
     std::ranges::sort(operands_);
     if (!IsTransfer(instruction)) form_.emplace(instruction);
   }
-  const auto reads =
-      std::ranges::equal_range(operands_, value, {}, &std::pair<ValueId, int>::first);
+  const auto reads = std::ranges::equal_range(operands_, dataflow_->Owner(value), {},
+                                              &std::pair<ValueId, int>::first);
   return form_ && !reads.empty() && std::ranges::all_of(reads, [&](const auto& read) {
            return form_->MayOverwrite(read.second, result_leaf);
          });

@@ -50,7 +50,7 @@ void CountWork(const Computation& computation, int64_t runs, const PlannedModule
     }
     if (!instruction.HasTrait(kControlFlow)) continue;
     const bool is_loop = instruction.Is(Opcode::kWhile);
-    const std::optional<int64_t> trips = is_loop ? planned.loops.TripCount(instruction) : 1;
+    const std::optional<int64_t> trips = is_loop ? planned.loops.LikelyTripCount(instruction) : 1;
     figures.has_unknown_trip_count |= !trips;
     for (const Computation* callee : instruction.callees()) {
       const bool tests_once_more = is_loop && trips && callee == &instruction.while_condition();

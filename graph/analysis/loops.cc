@@ -1,8 +1,10 @@
 #include "graph/analysis/loops.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "absl/container/flat_hash_map.h"
+#include "graph/strings.h"
 
 namespace hloom {
 namespace {
@@ -173,6 +175,20 @@ class Simulation {
 
 }  // namespace
 
+std::optional<int64_t> StatedTripCount(const Instruction& loop) {
+  std::string_view config = loop.annotations().backend_config;
+  config.remove_prefix(std::min(config.find("known_trip_count"), config.size()));
+  config = config.substr(0, config.find('}'));
+  config.remove_prefix(std::min(config.find_first_of("0123456789"), config.size()));
+  int64_t trips = 0;
+  const bool is_stated = std::from_chars(config.begin(), config.end(), trips).ec == std::errc();
+  return is_stated && trips < INT64_MAX ? std::optional(trips) : std::nullopt;
+}
+
+std::string TripCountConfig(int64_t trips) {
+  return StrCat(R"({"known_trip_count":{"n":")", trips, R"("}})");
+}
+
 std::optional<int64_t> EvaluateScalar(const Instruction& instruction, IntSpan operands) {
   if (!instruction.IsElementwise() || !IsHostType(instruction.shape())) return std::nullopt;
   for (const Instruction& operand : instruction.operands()) {
@@ -315,6 +331,10 @@ std::optional<int64_t> Loops::CountTrips(const Instruction& loop) const {
 
 std::optional<int64_t> Loops::TripCount(const Instruction& loop) const {
   return trip_counts_[loop.while_body()];
+}
+
+std::optional<int64_t> Loops::LikelyTripCount(const Instruction& loop) const {
+  return TripCount(loop) ? TripCount(loop) : StatedTripCount(loop);
 }
 
 std::optional<int64_t> Loops::RunCount(const Computation& computation) const {

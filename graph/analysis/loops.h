@@ -9,6 +9,10 @@
 
 namespace hloom {
 
+// The known_trip_count in a loop's backend config, and a config that says only that.
+std::optional<int64_t> StatedTripCount(const Instruction& loop);
+std::string TripCountConfig(int64_t trips);
+
 // Applies an elementwise op to integer or pred scalars as HLO does: wrapping, x / 0 = -1.
 // Nothing if the host does not compute this op.
 std::optional<int64_t> EvaluateScalar(const Instruction& instruction, IntSpan operands);
@@ -29,6 +33,8 @@ class Loops {
   std::optional<int64_t> ConstantValue(ValueId id) const { return constants_[id]; }
   // The same at every entry to the loop, and proved: an annotation is not trusted.
   std::optional<int64_t> TripCount(const Instruction& loop) const;
+  // Else what XLA noted on the loop. Good enough for figures, but for no rewrite.
+  std::optional<int64_t> LikelyTripCount(const Instruction& loop) const;
   // How often the computation runs in one run of the module; nothing under an unknown trip count.
   // Every branch of a conditional counts.
   std::optional<int64_t> RunCount(const Computation& computation) const;

@@ -5,6 +5,7 @@
 
 #include "graph/analysis/execution.h"
 #include "graph/analysis/packing.h"
+#include "graph/analysis/prefetch.h"
 #include "graph/check.h"
 #include "graph/disjoint_sets.h"
 
@@ -30,6 +31,7 @@ class MemoryPlanner {
     MeasureLives();
     JoinTiedValues();
     FormGroups();
+    DoublePrefetchedBuffers();
     ShareDyingOperands();
     AddScratch();
     plan_.temp_bytes_ = PackSpace(/*on_host=*/false);
@@ -44,6 +46,7 @@ class MemoryPlanner {
     Slice slice;
     bool on_host = false;
     const Instruction* scratch_of = nullptr;
+    bool is_prefetched = false;
   };
   struct Times {
     InstructionMap<Interval> of_instruction;
@@ -186,6 +189,16 @@ class MemoryPlanner {
     for (Group& group : groups_) Coalesce(group.block);
   }
 
+  void DoublePrefetchedBuffers() {
+    for (const Instruction* step : plan_.steps_) {
+      const std::optional<Prefetch> prefetch = PrefetchOf(*step, dataflow_, loops_);
+      if (!prefetch) continue;
+      Group& group = GroupOf(prefetch->result);
+      group.block = {2 * prefetch->slot_bytes, {TimeOf(*prefetch->loop)}};
+      group.is_prefetched = true;
+    }
+  }
+
   // Whether the groups meet only where `earlier` ends and `later` begins, at `step`.
   static bool MeetOnlyAt(const Block& earlier, const Block& later, int step) {
     constexpr size_t kMaxIntervals = 16;  // Keeps this constant time.
@@ -205,7 +218,7 @@ class MemoryPlanner {
     Group& into = GroupOf(result);
     const bool from_is_fixed = from.slice.kind != AllocationKind::kNone;
     if (&from == &into || from.block.bytes != into.block.bytes || from.on_host || into.on_host ||
-        from.slice.kind == AllocationKind::kArgument ||
+        from.is_prefetched || from.slice.kind == AllocationKind::kArgument ||
         (from_is_fixed && into.slice.kind != AllocationKind::kNone) ||
         !MeetOnlyAt(from.block, into.block, step) ||
         !rule.Allows(operand, dataflow_[result].leaf)) {

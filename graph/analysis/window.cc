@@ -7,6 +7,10 @@
 
 namespace hloom {
 
+int64_t ClampedStart(ElementType type, int64_t index, int64_t limit) {
+  return index < 0 && IsUnsigned(type) ? limit : std::clamp<int64_t>(index, 0, limit);
+}
+
 BufferWindow WholeBuffer(int operand, Shape shape) {
   return {operand, shape.type(), shape.dimensions(), shape.Strides()};
 }
@@ -65,9 +69,8 @@ bool WrappedOperation::AddOffsets(BufferWindow& window, const Instruction& slice
     const Instruction& start = slice.operand(first_start + d);
     if (!start.shape().IsScalar()) return false;
     if (start.Is(Opcode::kConstant)) {
-      const int64_t value = start.literal().IntegerAt(0);
-      const bool is_huge = value < 0 && IsUnsigned(start.shape().type());
-      window.offset += (is_huge ? limit : std::clamp<int64_t>(value, 0, limit)) * window.strides[d];
+      window.offset += ClampedStart(start.shape().type(), start.literal().IntegerAt(0), limit) *
+                       window.strides[d];
     } else if (const int operand = OuterOperand(slice, first_start + d); operand >= 0) {
       window.dynamic_offsets.push_back({operand, limit, window.strides[d]});
     } else {

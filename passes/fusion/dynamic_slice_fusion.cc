@@ -162,8 +162,7 @@ bool NoteTripCount(Instruction& loop, const Loops& loops, const PassContext& con
   }
   Annotations annotations = loop.annotations();
   if (!trips || !annotations.backend_config.empty()) return false;
-  annotations.backend_config =
-      loop.parent().module().Keep(StrCat(R"({"known_trip_count":{"n":")", *trips, R"("}})"));
+  annotations.backend_config = loop.parent().module().Keep(TripCountConfig(*trips));
   loop.set_annotations(annotations);
   context.Applied(loop, "runs ", *trips, " times, counted on the host");
   return true;
@@ -172,6 +171,12 @@ bool NoteTripCount(Instruction& loop, const Loops& loops, const PassContext& con
 }  // namespace
 
 Changed FuseDynamicSlices(Module& module, const PassContext& context) {
+  if (!AnyInstruction(module, [](const Instruction& op) {
+        return op.Is(Opcode::kSlice) || op.Is(Opcode::kDynamicSlice) ||
+               op.Is(Opcode::kDynamicUpdateSlice) || op.Is(Opcode::kWhile);
+      })) {
+    return false;
+  }
   const Dataflow dataflow(module);
   const Loops loops(dataflow);
   bool changed = false;

@@ -7,15 +7,17 @@
 
 namespace hloom {
 
+Instruction& FusionBuilder::NewParameter(Instruction& outer_value) {
+  operands_.push_back(&outer_value);
+  return body_->Add({.opcode = Opcode::kParameter,
+                     .shape = outer_value.shape(),
+                     .name = outer_.module().FreshName("p"),
+                     .parameter_number = static_cast<int>(operands_.size()) - 1});
+}
+
 Instruction& FusionBuilder::Inside(Instruction& outer_value) {
   Instruction*& inside = inside_[&outer_value];
-  if (inside == nullptr) {
-    inside = &body_->Add({.opcode = Opcode::kParameter,
-                          .shape = outer_value.shape(),
-                          .name = outer_.module().FreshName("p"),
-                          .parameter_number = static_cast<int>(operands_.size())});
-    operands_.push_back(&outer_value);
-  }
+  if (inside == nullptr) inside = &NewParameter(outer_value);
   return *inside;
 }
 
@@ -29,16 +31,27 @@ Instruction& FusionBuilder::CopyIn(const Instruction& node, bool keeps_name) {
 void FusionBuilder::Add(Instruction& node, bool keeps_name) {
   Module& module = outer_.module();
   if (body_ == nullptr) body_ = &module.AddComputation(module.FreshName("fused"));
+  // What is updated in place gets a parameter to itself, so that any other read of it shows
+  // outside, where the copies pass looks for hazards.
+  const std::vector<InPlacePair> updated = InPlacePairsOf(node);
+  const auto input = [&](int i) {
+    Instruction& operand = node.operand(i);
+    const auto known = inside_.find(&operand);
+    const bool is_computed_here = known != inside_.end() && !known->second->Is(Opcode::kParameter);
+    return !is_computed_here && std::ranges::count(updated, i, &InPlacePair::operand) > 0
+               ? &NewParameter(operand)
+               : &Inside(operand);
+  };
   if (!node.Is(Opcode::kFusion)) {
     inputs_.clear();
-    for (Instruction& operand : node.operands()) inputs_.push_back(&Inside(operand));
+    for (int i = 0; i < node.operand_count(); ++i) inputs_.push_back(input(i));
     inside_[&node] = &CopyIn(node, keeps_name);
     return;
   }
   InstructionMap<Instruction*> copies(node.callee());
   for (const Instruction& inner : node.callee().instructions()) {
     if (inner.Is(Opcode::kParameter)) {
-      copies[inner] = &Inside(node.operand(inner.parameter_number()));
+      copies[inner] = input(inner.parameter_number());
       continue;
     }
     inputs_.clear();

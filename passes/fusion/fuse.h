@@ -26,6 +26,7 @@ class FusionBuilder {
   void ReplaceOutputs();
 
  private:
+  Instruction& NewParameter(Instruction& outer_value);
   Instruction& Inside(Instruction& outer_value);
   Instruction& CopyIn(const Instruction& node, bool keeps_name);
 

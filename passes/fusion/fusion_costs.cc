@@ -66,7 +66,21 @@ double OwnOperations(const Instruction& op) {
   if (IsFreeToRepeat(op)) return 0;
   if (op.HasTrait(kCostly)) return op.shape().type() == ElementType::kF64 ? 30 : 10;
   if (op.HasTrait(kMovesData)) return 2;
-  return op.IsElementwise() ? 1 : 2 * ReadsPerElement(op, 0);
+  return op.IsElementwise() || op.operand_count() == 0 ? 1 : 2 * ReadsPerElement(op, 0);
+}
+
+// Past this many, the sources are only added up.
+constexpr size_t kMaxSources = 8;
+
+void AddSource(FusionCost& cost, FusionSource source) {
+  auto* known = std::ranges::find(cost.sources, source.value, &FusionSource::value);
+  if (known != cost.sources.end()) {
+    cost.source_bytes += std::max(0.0, source.bytes - known->bytes);
+    known->bytes = std::max(known->bytes, source.bytes);
+    return;
+  }
+  cost.source_bytes += source.bytes;
+  if (cost.sources.size() < kMaxSources) cost.sources.push_back(source);
 }
 
 }  // namespace
@@ -124,9 +138,18 @@ InstructionMap<FusionCost> FusionCostsOf(const Computation& computation, const L
       if (of_operand.role == FusionRole::kConstant || (i > 0 && &operand == &op.operand(i - 1)))
         continue;
       const double reads = ReadsPerElement(op, i);
-      auto bytes = static_cast<double>(operand.shape().bytes());
-      if (of_operand.role == FusionRole::kElemental || of_operand.role == FusionRole::kView) {
-        bytes = std::min(bytes, of_operand.source_bytes);
+      const double share = std::min(1.0, reads * Count(op) / Count(operand));
+      const auto bytes = static_cast<double>(operand.shape().bytes());
+      const bool is_fusable =
+          of_operand.role == FusionRole::kElemental || of_operand.role == FusionRole::kView;
+      if (is_fusable && of_operand.source_bytes <= kSlightlyMore * bytes &&
+          cost.sources.size() + of_operand.sources.size() <= kMaxSources) {
+        for (const FusionSource& source : of_operand.sources)
+          AddSource(cost, {source.value, share * source.bytes});
+      } else {
+        AddSource(cost, {&operand, share * bytes});
+      }
+      if (is_fusable) {
         const bool is_row_sum = of_operand.reduction == &operand;
         if (operand.SoleUser() != nullptr && !is_row_sum)
           cost.operations += reads * of_operand.operations;
@@ -135,7 +158,6 @@ InstructionMap<FusionCost> FusionCostsOf(const Computation& computation, const L
           cost.reduction = of_operand.reduction;
         }
       }
-      cost.source_bytes += bytes * std::min(1.0, reads * Count(op) / Count(operand));
     }
     cost.operations = std::min(cost.operations, kMostOperations);
   }

@@ -1,6 +1,7 @@
 // What it costs to compute a value again inside another kernel, instead of storing it.
 #pragma once
 
+#include "absl/container/inlined_vector.h"
 #include "graph/analysis/loops.h"
 
 namespace hloom {
@@ -8,6 +9,8 @@ namespace hloom {
 // Time is counted in bytes of device memory traffic. The ratios are roughly an H100's.
 inline constexpr double kLaunchCost = 4e6;
 inline constexpr double kOperationCost = 0.1;
+// Leaves room for the small inputs, such as a bias, that come with a large one.
+inline constexpr double kSlightlyMore = 1.25;
 
 enum class FusionRole : uint8_t {
   kNone,      // No kernel, or one that takes nothing in.
@@ -18,11 +21,17 @@ enum class FusionRole : uint8_t {
   kInPlace,   // Likewise, and its first operand has to be in memory.
 };
 
+struct FusionSource {
+  const Instruction* value = nullptr;
+  double bytes = 0;
+};
+
 struct FusionCost {
   FusionRole role = FusionRole::kNone;
   // For one element, with the producers that only this value needs.
   double operations = 0;
-  // Read to compute all of it, if its producers are cut wherever that is least.
+  // What is read to compute all of it, if each producer that reads more than it yields is stored.
+  absl::InlinedVector<FusionSource, 2> sources;
   double source_bytes = 0;
   // The parallel reduction whose results this is computed from, one by one; or null.
   const Instruction* reduction = nullptr;

@@ -5,7 +5,6 @@
 
 #include "graph/analysis/execution.h"
 #include "graph/analysis/kernel_support.h"
-#include "graph/analysis/transfer.h"
 #include "graph/custom_calls.h"
 #include "passes/fusion/fuse.h"
 #include "passes/memory/headroom.h"
@@ -75,14 +74,15 @@ class HorizontalFuser {
   Instruction& InstructionAt(int node) const { return *graph_.nodes[node].instruction; }
 
   bool MayMerge(const Instruction& kernel) const {
-    if (IsTransfer(kernel)) {
-      context_.Missed(kernel, "not merged: it has an operand or a result in host memory");
-      return false;
-    }
     const Execution execution = ExecutionOf(kernel, loops_);
     if (execution.kind != ExecutionKind::kKernel || execution.launches != 1 ||
-        execution.scratch_bytes > 0 || !IsInDefaultSpace(kernel) ||
+        execution.scratch_bytes > 0 || StandaloneOp(kernel) != nullptr ||
         !(kernel.Is(Opcode::kFusion) || kernel.Is(Opcode::kScatter) || IsElemental(kernel))) {
+      return false;
+    }
+    if (!IsInDefaultSpace(kernel)) {
+      context_.Missed(kernel,
+                      "not merged: an operand or a result is outside the default memory space");
       return false;
     }
     if (kernel.IsPinned() || !kernel.annotations().frontend_attributes.empty()) {

@@ -26,6 +26,9 @@ constexpr double kIdleOperations = 4;
 // A longer row is too much for one block to read twice, unless there are many rows.
 constexpr int64_t kMaxRowReadTwice = 1 << 15;
 constexpr int64_t kManyRows = 64;
+// A kernel this many products further on is too far to hold large sources for.
+constexpr int kFarBarriers = 3;
+constexpr double kMinBytesWorthFreeing = 1 << 20;
 
 // One way in which a kernel indexes an instruction.
 struct Request {
@@ -62,9 +65,16 @@ class ProducerFuser {
         costs_(FusionCostsOf(computation, loops)),
         stored_at_(PositionsIn(computation)),
         needed_at_(computation, kNever),
+        last_read_at_(computation, 0),
         requests_(computation),
         copies_(computation, 0) {
     FindOverwriters(Ownership(computation, dataflow, loops));
+    for (int barriers = 0; const Instruction& node : computation.instructions()) {
+      barriers_before_.push_back(barriers);
+      if (node.Is(Opcode::kDot) || node.Is(Opcode::kConvolution) || node.Is(Opcode::kFusion) ||
+          node.HasTrait(kControlFlow))
+        ++barriers;
+    }
     needed_at_[computation.root()] = computation.instruction_count();
     for (Instruction& node : computation.reversed()) Visit(node);
   }
@@ -117,7 +127,8 @@ class ProducerFuser {
     for (ValueId id = dataflow_.FirstValueIn(computation_);
          id < dataflow_.ValueLimitIn(computation_); ++id) {
       const Instruction* writer = dataflow_[id].definition;
-      if (ownership.HeadOf(id) != id && costs_[*writer].role != FusionRole::kElemental) {
+      if (dataflow_[id].kind == ValueKind::kComputed && ownership.HeadOf(id) != id &&
+          costs_[*writer].role != FusionRole::kElemental) {
         overwriters_[dataflow_[id].source] = writer;
       }
     }
@@ -131,6 +142,9 @@ class ProducerFuser {
 
   void NeedInMemory(const Instruction& value, int position) {
     needed_at_[value] = std::min(needed_at_[value], position);
+  }
+  void NoteRead(const Instruction& value, int position) {
+    last_read_at_[value] = std::max(last_read_at_[value], position);
   }
 
   // The node's requests, without repeats, as one span for each kernel. The earliest is first.
@@ -197,6 +211,21 @@ class ProducerFuser {
     return false;
   }
 
+  // A mask that the backward pass needs, say, is smaller than what it is computed from.
+  bool WouldHoldMoreThanItself(const Instruction& node, Requests requests) const {
+    const int position = kernels_[requests[0].kernel].position;
+    double held = 0;
+    int could_run_at = 0;
+    for (const FusionSource& source : costs_[node].sources) {
+      const bool is_temporary =
+          dataflow_[dataflow_.ValueOf(*source.value)].kind == ValueKind::kComputed;
+      if (is_temporary) could_run_at = std::max(could_run_at, stored_at_[*source.value]);
+      if (is_temporary && last_read_at_[*source.value] < position) held += source.bytes;
+    }
+    return barriers_before_[position] - barriers_before_[could_run_at] > kFarBarriers &&
+           held >= kMinBytesWorthFreeing && held >= 1.9 * static_cast<double>(node.shape().bytes());
+  }
+
   bool IsWorthRecomputing(const Instruction& node, Requests requests) const {
     const FusionCost& cost = costs_[node];
     double extra = -static_cast<double>(CountOf(node));
@@ -226,6 +255,7 @@ class ProducerFuser {
     if (IsFreeToRepeat(node)) return true;
     if (requests.size() > kMaxIndexings || ReadsTooLate(node, requests)) return false;
     if (IsRowValue(node, requests)) return true;
+    if (WouldHoldMoreThanItself(node, requests)) return false;
     return costs_[node].reduction != &node && IsWorthRecomputing(node, requests);
   }
 
@@ -259,6 +289,8 @@ class ProducerFuser {
     kernel.evaluations += static_cast<int>(requests.size());
     kernel.edges += std::max(node.operand_count() - 1, 0);
     ++copies_[node];
+    for (const FusionSource& source : costs_[node].sources)
+      NoteRead(*source.value, kernel.position);
     if (IsParallelReduction(node)) {
       kernel.space.emplace(node);
       kernel.has_inner_reduction |= kernel.nodes.size() > 1;
@@ -333,7 +365,7 @@ class ProducerFuser {
     const double each = std::max(cost.source_bytes, count * cost.operations * kOperationCost);
     // Without a launch to save, repeating must not keep more alive than storing does.
     return launch_saved > 0 ? (share - 1) * each <= (share + 1) * bytes + launch_saved
-                            : share <= 1 || each <= 1.25 * bytes;
+                            : share <= 1 || each <= kSlightlyMore * bytes;
   }
 
   void Visit(Instruction& node) {
@@ -355,7 +387,9 @@ class ProducerFuser {
                                ? needed_at_[node]
                                : stored_at_[node];
       for (const Instruction& operand : node.operands()) {
-        if (is_needed) NeedInMemory(operand, position);
+        if (!is_needed) continue;
+        NeedInMemory(operand, position);
+        NoteRead(operand, position);
       }
     } else if (takers.empty()) {
       if (is_stored) StartKernel(node);
@@ -393,6 +427,8 @@ class ProducerFuser {
   const InstructionMap<FusionCost> costs_;
   InstructionMap<int> stored_at_;  // The position of the kernel that stores it; at first its own.
   InstructionMap<int> needed_at_;  // The first position that reads it from memory.
+  InstructionMap<int> last_read_at_;  // As far as the sweep has seen.
+  std::vector<int> barriers_before_;  // By position: the products and loops ahead of it.
   InstructionMap<absl::InlinedVector<Request, 1>> requests_;
   InstructionMap<int> copies_;
   absl::flat_hash_map<ValueId, const Instruction*> overwriters_;

@@ -283,14 +283,18 @@ class Matcher {
     const std::vector<InputOutputAlias> given = std::exchange(header_.aliases, Aliases());
     const std::optional<int64_t> with = DeviceBytes();
     header_.aliases = given;
-    for (const int leaf : suggested) {
+    constexpr size_t kMaxListed = 8;
+    for (const int leaf :
+         std::span(suggested).first(suggested.size() > kMaxListed ? 0 : suggested.size())) {
       context_.Missed(ParameterOf(leaf), Describe(leaf), " is not donated; ",
                       ResultName(parameters_[leaf].partner), " could reuse it");
     }
+    const bool is_useless = with && without && *with >= *without;
     context_.Missed(ParameterOf(suggested[0]), "--donate ", RangesText(numbers), " would alias ",
                     bytes, " bytes",
                     with && without ? StrCat(", a net saving of ", *without - *with, " bytes") : "",
-                    "; in JAX, ", HowToDonate(numbers));
+                    is_useless ? ": temporaries use that result's buffer now, so it is not worth it"
+                               : StrCat("; in JAX, ", HowToDonate(numbers)));
   }
 
   static std::string RangesText(const std::vector<int64_t>& numbers) {

@@ -35,6 +35,7 @@ class CopyPlanner {
     for (Instruction& instruction : computation_.instructions()) {
       ProtectOverwritten(instruction);
       StoreHostScalars(instruction);
+      if (instruction.HasTrait(kControlFlow)) StoreLentViews(instruction);
     }
     if (copies_.empty()) SeparateResults();
     return std::move(copies_);
@@ -133,6 +134,20 @@ class CopyPlanner {
           copies_.push_back({{&user, i, leaf}, id});
         }
         ++leaf;
+      }
+    }
+  }
+
+  // A callee can borrow a host scalar only as what it is, not through a bitcast.
+  void StoreLentViews(Instruction& caller) {
+    for (int i = 0; i < caller.operand_count(); ++i) {
+      const Shape seen_as = caller.operand(i).shape().Plain();
+      for (int leaf = 0; leaf < seen_as.leaf_count(); ++leaf) {
+        const ValueId id = dataflow_.ValueOf(caller.operand(i), leaf);
+        if (loops_.IsHostScalar(id) && dataflow_[id].shape.Plain() != seen_as.leaf(leaf) &&
+            dataflow_[dataflow_.Owner(id)].kind != ValueKind::kConstant) {
+          copies_.push_back({{&caller, i, leaf}, id});
+        }
       }
     }
   }

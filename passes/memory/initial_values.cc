@@ -6,47 +6,10 @@
 #include "graph/custom_calls.h"
 #include "passes/pass.h"
 #include "passes/rewrite.h"
+#include "passes/stacks.h"
 
 namespace hloom {
 namespace {
-
-// Proves it for updates that are whole in all dimensions but one.
-bool CoverEverything(const std::vector<Instruction*>& updates, const Instruction& loop,
-                     const Dataflow& dataflow, const Loops& loops) {
-  const Shape whole = updates[0]->shape();
-  int along = -1;
-  std::vector<ValueId> starts;
-  for (const Instruction* update : updates) {
-    for (int d = 0; d < whole.rank(); ++d) {
-      if (update->operand(1).shape().dimension(d) == whole.dimension(d)) continue;
-      if (along >= 0 && along != d) return false;
-      along = d;
-    }
-  }
-  if (along < 0) return loops.TripCount(loop).value_or(0) > 0;
-  starts.reserve(updates.size());
-  for (const Instruction* update : updates) {
-    starts.push_back(dataflow.ValueOf(update->operand(2 + along)));
-  }
-  const std::optional<std::vector<IntList>> table = loops.Tabulate(loop, starts);
-  if (!table) return false;
-  std::vector<std::pair<int64_t, int64_t>> written;
-  for (const IntList& row : *table) {
-    for (size_t i = 0; i < updates.size(); ++i) {
-      const int64_t size = updates[i]->operand(1).shape().dimension(along);
-      const int64_t limit = whole.dimension(along) - size;
-      const bool is_huge = row[i] < 0 && IsUnsigned(updates[i]->operand(2 + along).shape().type());
-      const int64_t start = is_huge ? limit : std::clamp<int64_t>(row[i], 0, limit);
-      written.emplace_back(start, start + size);
-    }
-  }
-  std::ranges::sort(written);
-  int64_t covered = 0;
-  for (const auto& [start, limit] : written) {
-    if (start <= covered) covered = std::max(covered, limit);
-  }
-  return covered == whole.dimension(along);
-}
 
 Instruction& BehindMove(Instruction& value) {
   return PlacementRequestOf(value) == PlacementRequest::kToHost && value.shape().IsArray()

@@ -204,6 +204,7 @@ Changed Schedule(Module& module, const PassContext& context) {
     WorkGraph graph(*computation, dataflow, loops, peaks);
     for (const auto& [reader, writer] : graph.rescued) {
       const Instruction& overwriter = *graph.nodes[writer].instruction;
+      if (InPlacePairsOf(overwriter).empty()) continue;
       context.Applied(overwriter, "overwrites its buffer without a copy: ",
                       graph.nodes[reader].instruction->name(), " reads the old value first");
     }

@@ -63,10 +63,18 @@ class Round {
           (best->changes_signature && !chosen.empty() && !chosen[0].changes_signature)) {
         break;
       }
-      for (int step = best->first_step; step <= best->last_step; ++step) live_[step] -= best->bytes;
+      for (int64_t& bytes : LiveDuring(*best)) bytes -= best->bytes;
       chosen.push_back(std::move(*best));
       candidates_.erase(best);
     }
+    // A large late choice can make earlier ones needless. The dearest go first.
+    std::ranges::stable_sort(chosen, std::greater(),
+                             [&](const auto& one) { return TransferSeconds(one); });
+    std::erase_if(chosen, [&](const FitCandidate& choice) {
+      if (std::ranges::max(LiveDuring(choice)) + choice.bytes > target) return false;
+      for (int64_t& bytes : LiveDuring(choice)) bytes += choice.bytes;
+      return true;
+    });
     for (const FitCandidate& choice : chosen) {
       context_.Applied(
           *choice.named, "offloads ", choice.what, ": saves ", choice.bytes,
@@ -80,6 +88,10 @@ class Round {
   }
 
  private:
+  std::span<int64_t> LiveDuring(const FitCandidate& candidate) {
+    return std::span(live_).subspan(candidate.first_step,
+                                    candidate.last_step - candidate.first_step + 1);
+  }
   double TransferSeconds(const FitCandidate& candidate) const {
     return 2 * static_cast<double>(candidate.bytes) / device_.link_bytes_per_second;
   }
@@ -137,6 +149,11 @@ std::string BuffersAtPeak(const MemoryPlan& plan) {
 Changed Fit(Module& module, const PassContext& context) {
   const PassOptions& options = context.options;
   if (!options.fit_bytes) return false;
+  bool changed = false;
+  // A parameter takes the result that reuses it along, so the pairs have to be known.
+  if (options.fit_may_offload_parameters) {
+    HLOOM_ASSIGN_OR_RETURN(changed, AliasDonors(module, context));
+  }
   int64_t least = INT64_MAX;
   std::string obstacles;
   for (int round = 0; round < kMaxRounds; ++round) {
@@ -144,7 +161,7 @@ Changed Fit(Module& module, const PassContext& context) {
                            FinishedCopy(module, options, Finish::kWholePipeline));
     const PlannedModule planned(*finished);
     const int64_t needed = FiguresOf(planned, module).device_bytes;
-    if (needed <= *options.fit_bytes) return round > 0;
+    if (needed <= *options.fit_bytes) return changed || round > 0;
     if (needed < least) {
       least = needed;
       obstacles = BuffersAtPeak(planned.plan);

@@ -4,9 +4,12 @@
 #include <memory>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "graph/analysis/origin.h"
 #include "graph/analysis/placement.h"
 #include "graph/custom_calls.h"
 #include "passes/rewrite.h"
+#include "passes/stacks.h"
 
 namespace hloom {
 namespace {
@@ -55,7 +58,10 @@ class Finder {
         continue;
       }
       const ValueId id = planned_.dataflow.ValueOf(*twin->second);
-      if (planned_.dataflow[id].kind != ValueKind::kComputed) continue;
+      if (planned_.dataflow[id].kind != ValueKind::kComputed || IsBlank(planned_.dataflow[id]) ||
+          stacks_.contains(dataflow_.ValueOf(value))) {
+        continue;
+      }
       // The longest wait between two uses.
       int previous = steps_.at(planned_.dataflow[id].definition).last;
       Interval gap{0, -1};
@@ -161,6 +167,11 @@ class Finder {
         twin == planned_by_name_.end())
       return;
     Interval life = steps_.at(twin->second);
+    for (const ValueId initial : planned_.dataflow.ValuesOf(twin->second->operand(0))) {
+      const Value& value = planned_.dataflow[initial];
+      if (value.shape.bytes() != bytes || !IsBlank(value)) continue;
+      life.first = std::min(life.first, steps_.at(value.definition).first);
+    }
     std::vector<Instruction*> reads;
     for (const ValueUse& use : dataflow_.UsesOf(result)) {
       if (use.user == nullptr || !use.user->Is(Opcode::kWhile) ||
@@ -180,17 +191,21 @@ class Finder {
       }
     }
     if (reads.empty()) return;
-    candidates.push_back(
-        {writes[0], "a stack of residuals", bytes, life.first, life.last, false, [writes, reads] {
-           for (Instruction* write : writes) {
-             write->parent().SetOperand(
-                 *write, 1, Move(Builder::Before(*write), write->operand(1), kMoveToHost));
-           }
-           for (Instruction* read : reads) {
-             read->parent().ReplaceAllUses(*read,
-                                           Move(Builder::After(*read), *read, kMoveToDevice));
-           }
-         }});
+    stacks_.insert(result);
+    const Instruction* saved =
+        ProducerOfUpdate(dataflow_[dataflow_.ValueOf(*writes[0])], dataflow_);
+    candidates.push_back({saved != nullptr ? saved : writes[0], "a stack of residuals", bytes,
+                          life.first, life.last, false, [writes, reads] {
+                            for (Instruction* write : writes) {
+                              write->parent().SetOperand(
+                                  *write, 1,
+                                  Move(Builder::Before(*write), write->operand(1), kMoveToHost));
+                            }
+                            for (Instruction* read : reads) {
+                              read->parent().ReplaceAllUses(
+                                  *read, Move(Builder::After(*read), *read, kMoveToDevice));
+                            }
+                          }});
   }
 
   // The result that reuses it goes to the host too.
@@ -221,6 +236,7 @@ class Finder {
   const Placement placement_;
   absl::flat_hash_map<const Instruction*, Interval> steps_;
   absl::flat_hash_map<std::string_view, const Instruction*> planned_by_name_;
+  absl::flat_hash_set<ValueId> stacks_;
   std::shared_ptr<InstructionMap<Span>> spans_;
 };
 

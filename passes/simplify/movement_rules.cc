@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "graph/analysis/views.h"
+#include "graph/analysis/window.h"
 #include "passes/rewrite.h"
 #include "passes/simplify/rules.h"
 
@@ -114,9 +115,8 @@ Instruction* SimplifyDynamicSlice(RuleSite& site) {
     const int64_t limit = whole.dimension(d) - size;
     const Literal* known = SplatConstant(site.at.operand(1 + d));
     if (known == nullptr && limit > 0) return nullptr;
-    int64_t start = known != nullptr ? known->IntegerAt(0) : 0;
-    if (start < 0 && IsUnsigned(known->shape.type())) start = limit;
-    start = std::clamp<int64_t>(start, 0, limit);
+    const int64_t start =
+        known != nullptr ? ClampedStart(known->shape.type(), known->IntegerAt(0), limit) : 0;
     ranges.push_back({start, start + size, 1});
   }
   return &Slice(site, site.at.operand(0), ranges);
@@ -128,6 +128,18 @@ Instruction* SimplifyConcatenate(RuleSite& site) {
   if (pieces.size() == 1) return pieces[0];
   if (pieces.size() == site.at.operand_count()) return nullptr;
   return &site.build.Clone(site.at, pieces);
+}
+
+bool WritesBackWhatItRead(const RuleSite& site) {
+  const Instruction* read = site.Operand(1, Opcode::kDynamicSlice);
+  if (read == nullptr || &read->operand(0) != &site.at.operand(0) ||
+      read->operand_count() + 1 != site.at.operand_count()) {
+    return false;
+  }
+  for (int i = 1; i < read->operand_count(); ++i) {
+    if (&read->operand(i) != &site.at.operand(i + 1)) return false;
+  }
+  return true;
 }
 
 // Whatever such an op picks from a splat is the same value.
@@ -163,7 +175,8 @@ Instruction* SimplifyDataMovement(RuleSite& site) {
     case Opcode::kDynamicSlice:
       return SimplifyDynamicSlice(site);
     case Opcode::kDynamicUpdateSlice:
-      if (at.operand(1).shape().element_count() == 0) return &at.operand(0);
+      if (at.operand(1).shape().element_count() == 0 || WritesBackWhatItRead(site))
+        return &at.operand(0);
       return at.operand(1).shape().dimensions() == at.shape().dimensions() ? &at.operand(1)
                                                                            : nullptr;
     case Opcode::kConcatenate:

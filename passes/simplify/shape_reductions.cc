@@ -87,6 +87,114 @@ Instruction* WithCommonType(Instruction& dot) {
       dot, std::array{&build.Convert(dot.operand(0), type), &build.Convert(dot.operand(1), type)});
 }
 
+// With a window of one element and the features minor, it is a plain product.
+Instruction* PointwiseConvolution(Instruction& convolution) {
+  const auto& [input, kernel, output] = convolution.Get(attr::kDimLabels);
+  const int64_t minor = convolution.shape().rank() - 1;
+  const auto is_point = [](const WindowDimension& d) { return d == WindowDimension{}; };
+  if (convolution.operand_count() != 2 || !IsFloat(convolution.shape().type()) ||
+      !std::ranges::all_of(convolution.Get(attr::kWindow), is_point) || input != output ||
+      input.feature != minor || convolution.Get(attr::kFeatureGroupCount) > 1 ||
+      convolution.Get(attr::kBatchGroupCount) > 1) {
+    return nullptr;
+  }
+  Builder build = Builder::Before(convolution);
+  const auto [first, second] = std::minmax(kernel.feature, kernel.batch);
+  Instruction& weights = convolution.operand(1);
+  Instruction& matrix =
+      build.Reshape(weights, Picked(weights.shape().dimensions(), {first, second}));
+  return &build.Add(Opcode::kDot, convolution.shape().Plain(), {&convolution.operand(0), &matrix},
+                    Attributes(attr::kLhsContractingDims, {minor})
+                        .With(attr::kRhsContractingDims, {first == kernel.feature ? 0 : 1}));
+}
+
+// JAX writes a cumulative sum as a window as long as the array, which is quadratic. This scans
+// short blocks, then the blocks' totals, and adds the two.
+class BlockedScan {
+ public:
+  static Instruction* Of(Instruction& op) {
+    const std::vector<WindowDimension>& window = op.Get(attr::kWindow);
+    const auto is_point = [](const WindowDimension& d) { return d == WindowDimension{}; };
+    const int64_t d = std::ranges::find_if_not(window, is_point) - window.begin();
+    const std::optional<Opcode> opcode = ReducerOpcode(op.callee());
+    if (op.operand_count() != 2 || !opcode ||
+        std::ranges::count_if(window, is_point) + 1 != window.size()) {
+      return nullptr;
+    }
+    const int64_t length = op.operand(0).shape().dimension(d);
+    const ElementType type = op.shape().type();
+    const Literal* initial = SplatConstant(op.operand(1));
+    const std::optional<Literal> identity =
+        *opcode == Opcode::kAdd ? Literal::Zeros(Shape::Scalar(type)) : IdentityOf(*opcode, type);
+    const bool backward = window[d].pad_low == 0;
+    if (length <= 4 * kBlock || window[d] != WindowOf(length, backward) || initial == nullptr ||
+        !identity || !initial->HasSameValues(*identity)) {
+      return nullptr;
+    }
+    BlockedScan scan(op, *opcode, d, backward);
+    return &scan.build_.Convert(scan.Scan(scan.build_.Convert(op.operand(0), AccumulatorFor(type))),
+                                type);
+  }
+
+ private:
+  static constexpr int64_t kBlock = 32;
+
+  BlockedScan(Instruction& op, Opcode opcode, int64_t d, bool backward)
+      : build_(Builder::Before(op)),
+        opcode_(opcode),
+        d_(d),
+        backward_(backward),
+        identity_(build_.Convert(op.operand(1), AccumulatorFor(op.shape().type()))),
+        reducer_(AddReducer(op.parent().module(), opcode, identity_.shape().type())) {}
+
+  static WindowDimension WindowOf(int64_t length, bool backward) {
+    return {length, 1, backward ? 0 : length - 1, backward ? length - 1 : 0};
+  }
+
+  Instruction& Direct(Instruction& value, int64_t d) {
+    std::vector<WindowDimension> window(value.shape().rank());
+    window[d] = WindowOf(value.shape().dimension(d), backward_);
+    return build_.Add({Opcode::kReduceWindow, value.shape().Plain(), std::array{&value, &identity_},
+                       Attributes(attr::kWindow, window).With(attr::kToApply, 1),
+                       std::array{&reducer_}});
+  }
+
+  // Negative amounts cut.
+  Instruction& Pad(Instruction& value, int64_t low, int64_t high) {
+    std::vector<PadDimension> padding(value.shape().rank());
+    padding[d_] = {low, high};
+    IntList dimensions = value.shape().dimensions();
+    dimensions[d_] += low + high;
+    return build_.Add(Opcode::kPad, Shape::Array(value.shape().type(), dimensions),
+                      {&value, &identity_}, {attr::kPadding, padding});
+  }
+
+  Instruction& Scan(Instruction& value) {
+    const int64_t length = value.shape().dimension(d_);
+    if (length <= 4 * kBlock) return Direct(value, d_);
+    const int64_t blocks = (length + kBlock - 1) / kBlock;
+    Instruction& padded = Pad(value, 0, blocks * kBlock - length);
+    IntList split = value.shape().dimensions();
+    split[d_] = blocks;
+    split.insert(split.begin() + d_ + 1, kBlock);
+    Instruction& rows = build_.Reshape(padded, split);
+    Instruction& totals = Scan(build_.Reduce(rows, identity_, {d_ + 1}, reducer_));
+    IntList mapping = Iota(static_cast<int64_t>(split.size()));
+    std::erase(mapping, d_ + 1);
+    Instruction& carried =
+        build_.Broadcast(Pad(totals, backward_ ? -1 : 1, backward_ ? 1 : -1), split, mapping);
+    Instruction& sums = build_.Binary(opcode_, Direct(rows, d_ + 1), carried);
+    return Pad(build_.Reshape(sums, padded.shape().dimensions()), 0, length - blocks * kBlock);
+  }
+
+  Builder build_;
+  const Opcode opcode_;
+  const int64_t d_;
+  const bool backward_;
+  Instruction& identity_;
+  Computation& reducer_;
+};
+
 int64_t LargestDivisorUpTo(int64_t number, int64_t limit) {
   int64_t divisor = std::min(number, limit);
   while (number % divisor != 0) --divisor;
@@ -160,15 +268,19 @@ Changed ShapeReductions(Module& module, const PassContext& /*context*/) {
   if (LayoutsBind(module)) return false;
   const CallGraph calls(module);
   bool changed = false;
-  for (const Opcode opcode : {Opcode::kDot, Opcode::kReduce}) {
+  // In this order, since each may make what a later one rewrites.
+  constexpr std::array<std::pair<Opcode, Instruction* (*)(Instruction&)>, 5> kRewrites = {{
+      {Opcode::kConvolution, PointwiseConvolution},
+      {Opcode::kDot, MatrixTimesVector},
+      {Opcode::kDot, WithCommonType},
+      {Opcode::kReduceWindow, BlockedScan::Of},
+      {Opcode::kReduce, InTwoStages},
+  }};
+  for (const auto& [opcode, rewrite] : kRewrites) {
     for (Computation* computation : calls.sequential()) {
       for (Instruction& instruction : computation->instructions()) {
-        if (!instruction.Is(opcode) || !MayRewrite(instruction)) continue;
         Instruction* replacement =
-            opcode == Opcode::kDot ? MatrixTimesVector(instruction) : InTwoStages(instruction);
-        if (replacement == nullptr && opcode == Opcode::kDot) {
-          replacement = WithCommonType(instruction);
-        }
+            instruction.Is(opcode) && MayRewrite(instruction) ? rewrite(instruction) : nullptr;
         if (replacement == nullptr) continue;
         computation->ReplaceAllUses(instruction, *replacement);
         computation->Erase(instruction);

@@ -120,10 +120,8 @@ class Simplifier {
       case Opcode::kTuple:
         return Repacked(at);
       case Opcode::kCopy:
-        // In a scheduled module the copies are there for a reason.
-        return near_host_.contains(&at) || computation_.module().header.is_scheduled
-                   ? nullptr
-                   : &at.operand(0);
+        // Once layouts bind, a compiler may have put it there to keep two buffers apart.
+        return layouts_bind_ || near_host_.contains(&at) ? nullptr : &at.operand(0);
       case Opcode::kBitcast:
         return &at.operand(0);
       default:
@@ -154,7 +152,7 @@ class Simplifier {
     }
     if (at.Is(Opcode::kGetTupleElement)) return true;
     if (at.Is(Opcode::kConstant)) return at.shape().IsArray() && !at.literal().is_elided;
-    return !near_host_.contains(&at) && !computation_.module().header.is_scheduled;
+    return !near_host_.contains(&at) && !layouts_bind_;
   }
 
   bool AreTwins(const Instruction& a, const Instruction& b) const {

@@ -7,6 +7,7 @@
 #include "passes/loop_state.h"
 #include "passes/pass.h"
 #include "passes/rewrite.h"
+#include "passes/simplify/sink_fused_stacks.h"
 
 namespace hloom {
 namespace {
@@ -163,10 +164,6 @@ class LoopSinker {
       }
     }
     if (!changed) return false;
-    // A slice that was returned as it is has been replaced.
-    for (int i = 0; i < state_.body().root().operand_count(); ++i) {
-      state_.slots[i].next = &state_.body().root().operand(i);
-    }
     Instruction& old_initial = state_.loop().operand(0);
     state_.Commit();
     EraseIfDead(old_initial, effects_);
@@ -313,7 +310,8 @@ class LoopSinker {
 
 Changed SinkSlices(Module& module, const PassContext& context) {
   const CallGraph calls(module);
-  if (calls.sequential().size() == 1 || LayoutsBind(module)) return false;
+  if (calls.sequential().size() == 1 || module.header.is_scheduled) return false;
+  if (LayoutsBind(module)) return SinkFusedStacks(module, context);
   const Dataflow dataflow(module);
   const Loops loops(dataflow);
   const SideEffects effects(module);

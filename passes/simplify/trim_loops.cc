@@ -29,8 +29,7 @@ bool BypassInvariants(LoopState& state, bool may_build) {
     }
     changed = true;
   }
-  for (int i = 0; i < state.slots.size(); ++i)
-    state.slots[i].next = &state.body().root().operand(i);
+  state.RereadNexts();
   return changed;
 }
 
@@ -78,10 +77,10 @@ bool MarkUnneededSlots(LoopState& state, const SideEffects& effects) {
 
 // Later and outer loops first: what they stop reading, the others need not produce.
 Changed TrimLoops(Module& module, const PassContext& /*context*/) {
-  if (module.header.is_scheduled) return false;
+  const CallGraph calls(module);
+  if (calls.sequential().size() == 1 || module.header.is_scheduled) return false;
   const bool may_build = !LayoutsBind(module);
   const SideEffects effects(module);
-  const CallGraph calls(module);
   bool changed = false;
   for (auto next = calls.sequential().rbegin(); next != calls.sequential().rend(); ++next) {
     Computation& computation = **next;

@@ -1,0 +1,72 @@
+#include "graph/analysis/prefetch.h"
+
+#include <algorithm>
+
+#include "graph/analysis/memory_plan.h"
+#include "graph/analysis/transfer.h"
+
+namespace hloom {
+namespace {
+
+// The offsets become a table in the bundle.
+constexpr int64_t kMaxPrefetchedTrips = 4096;
+
+bool IsOnlyRead(ValueId id, const Dataflow& dataflow) {
+  return std::ranges::all_of(dataflow.UsesOf(id), [&](const ValueUse& use) {
+    if (use.user == nullptr) return false;
+    if (use.user->Is(Opcode::kWhile)) return dataflow.IsInvariant(*use.user, use.leaf);
+    return std::ranges::none_of(InPlacePairsOf(*use.user), [&](const InPlacePair& pair) {
+      return pair.operand == use.operand && pair.operand_leaf == use.leaf;
+    });
+  });
+}
+
+}  // namespace
+
+std::optional<Prefetch> PossiblePrefetch(const Instruction& load, const Dataflow& dataflow,
+                                         const Loops& loops) {
+  const Instruction* loop = dataflow.calls().CallerOf(load.parent());
+  if (loop == nullptr || !loop->Is(Opcode::kWhile) || &loop->while_body() != &load.parent() ||
+      !WrappedOperation(load).root().Is(Opcode::kDynamicSlice)) {
+    return std::nullopt;
+  }
+  const std::optional<Transfer> transfer = TransferOf(load);
+  const int64_t trips = loops.TripCount(*loop).value_or(0);
+  if (!transfer || transfer->to_host || trips < 2 || trips > kMaxPrefetchedTrips)
+    return std::nullopt;
+  const BufferWindow& source = transfer->source;
+  const ValueId result =
+      dataflow.ValueOf(load, load.Is(Opcode::kAsyncStart) ? load.shape().first_leaf_of(1) : 0);
+  if (dataflow[dataflow.ValueOf(load.operand(source.operand))].kind != ValueKind::kBorrowed ||
+      !HoldsData(dataflow[result]) || !IsOnlyRead(result, dataflow)) {
+    return std::nullopt;
+  }
+  std::vector<ValueId> starts;
+  starts.reserve(source.dynamic_offsets.size());
+  for (const DynamicOffset& offset : source.dynamic_offsets) {
+    starts.push_back(dataflow.ValueOf(load.operand(offset.operand)));
+  }
+  const std::optional<std::vector<IntList>> table = loops.Tabulate(*loop, starts);
+  if (!table) return std::nullopt;
+
+  const int64_t bytes = dataflow[result].shape.bytes();
+  Prefetch prefetch{loop, result,
+                    (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment};
+  for (const IntList& row : *table) {
+    int64_t& sum = prefetch.source_offsets.emplace_back();
+    for (size_t i = 0; i < row.size(); ++i) {
+      const DynamicOffset& offset = source.dynamic_offsets[i];
+      sum += ClampedStart(dataflow[starts[i]].shape.type(), row[i], offset.limit) * offset.stride;
+    }
+  }
+  return prefetch;
+}
+
+std::optional<Prefetch> PrefetchOf(const Instruction& start, const Dataflow& dataflow,
+                                   const Loops& loops) {
+  const bool is_marked =
+      start.Is(Opcode::kAsyncStart) && start.annotations().backend_config == kPrefetchConfig;
+  return is_marked ? PossiblePrefetch(start, dataflow, loops) : std::nullopt;
+}
+
+}  // namespace hloom
