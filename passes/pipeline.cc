@@ -27,9 +27,9 @@ constexpr std::array kPasses = {
 
 constexpr std::string_view kCudaList =
     "inline,drop-shardings,decompose,simplify,trim-loops,simplify,sink-slices,simplify,"
-    "in-place-scans,simplify,trim-loops,"
-    "initial-values,fit,host-offload,shape-reductions,simplify,assign-layouts,alias,"
-    "dynamic-slice-fusion,fusion,schedule,copies,horizontal-fusion,overlap-transfers,prefetch";
+    "in-place-scans,simplify,trim-loops,initial-values,fit,host-offload,shape-reductions,simplify,"
+    "alias,assign-layouts,dynamic-slice-fusion,fusion,schedule,copies,horizontal-fusion,"
+    "overlap-transfers,prefetch";
 constexpr std::string_view kXlaList =
     "inline,drop-shardings,simplify,sink-slices,simplify,fit,alias";
 constexpr std::string_view kMandatoryList =

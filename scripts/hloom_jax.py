@@ -4,8 +4,8 @@
     hloom_jax.register()
 
 XLA hands over each module after it has fused it and inserted its copies, and just before it
-schedules it. The hook therefore runs only `sink-slices`, and leaves the signature and the aliases
-alone: a call consumes the same inputs as without it.
+schedules it. The hook therefore runs only `sink-slices`. A call consumes the same inputs as without
+it: JAX 0.10.2 loses the aliases of a returned module, so one that has any is left as it was.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ NAME = "hloom"
 FLAGS = ("--target", "xla", "--passes", "sink-slices", "--quiet", "--emit", "pb")
 # These would undo what XLA has decided by then.
 SKIPPED = ("--skip-passes", "inline,drop-shardings,simplify")
+DROPS_ALIASES = "it donates inputs, and JAX drops the aliases of any module that a hook returns"
 
 
 def transform(
@@ -41,7 +42,12 @@ def transform(
         report = json.loads(report_path.read_text())
     if on_report is not None:
         on_report(report)
-    return done.stdout if any(step["changed"] for step in report["passes"]) else None
+    if not any(step["changed"] for step in report["passes"]):
+        return None
+    if report["before"]["alias_bytes"] + report["before"]["host_alias_bytes"] > 0:
+        warnings.warn(f"hloom left {report['module']} as it was: {DROPS_ALIASES}", stacklevel=2)
+        return None
+    return done.stdout
 
 
 def register(

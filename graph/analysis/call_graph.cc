@@ -1,6 +1,7 @@
 #include "graph/analysis/call_graph.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/custom_calls.h"
 #include "graph/limits.h"
@@ -12,6 +13,33 @@ namespace {
 bool OwnsCallees(const Instruction& instruction) {
   return instruction.HasTrait(kControlFlow) || instruction.Is(Opcode::kFusion) ||
          instruction.Is(Opcode::kAsyncStart);
+}
+
+// What the entry reaches through the instructions for which `enters` holds. It sees each
+// instruction of those computations once. Most instructions stand in fusions, which this can skip.
+template <typename Enters>
+std::vector<Computation*> ReachedCalleesFirst(const Module& module, Enters enters) {
+  enum State : uint8_t { kUnseen, kOpen, kPlaced };
+  ComputationMap<State> states(module);
+  std::vector<Computation*> order;
+  for (std::vector<Computation*> stack = {&module.entry()}; !stack.empty();) {
+    Computation& computation = *stack.back();
+    if (states[computation] != kUnseen) {
+      if (std::exchange(states[computation], kPlaced) == kOpen) order.push_back(&computation);
+      stack.pop_back();
+      continue;
+    }
+    states[computation] = kOpen;
+    const auto first_callee = std::ssize(stack);
+    for (Instruction& instruction : computation.instructions()) {
+      if (!enters(instruction)) continue;
+      for (Computation* callee : instruction.callees()) {
+        if (states[*callee] == kUnseen) stack.push_back(callee);
+      }
+    }
+    std::reverse(stack.begin() + first_callee, stack.end());
+  }
+  return order;
 }
 
 // Stops counting past the limit, since a chain of shared callees doubles at every link.
@@ -31,20 +59,14 @@ int64_t ExpandedSize(const Module& module) {
 }  // namespace
 
 CallGraph::CallGraph(const Module& module) : callers_(module) {
-  const std::vector<Computation*> order = module.CalleesFirst();
-  for (auto next = order.rbegin(); next != order.rend(); ++next) {
-    Computation& computation = **next;
-    if (!computation.IsEntry() && callers_[computation] == nullptr) continue;
-    sequential_.push_back(&computation);
-    for (Instruction& instruction : computation.instructions()) {
-      if (!instruction.HasTrait(kControlFlow)) continue;
-      for (const Computation* callee : instruction.callees()) {
-        is_flat_ &= callers_[*callee] == nullptr;
-        callers_[*callee] = &instruction;
-      }
+  sequential_ = ReachedCalleesFirst(module, [&](Instruction& instruction) {
+    if (!instruction.HasTrait(kControlFlow)) return false;
+    for (const Computation* callee : instruction.callees()) {
+      is_flat_ &= callers_[*callee] == nullptr;
+      callers_[*callee] = &instruction;
     }
-  }
-  std::ranges::reverse(sequential_);
+    return true;
+  });
 }
 
 Instruction* CallGraph::EnclosingLoop(const Computation& computation) const {
@@ -125,7 +147,13 @@ bool LooksPartitioned(const Module& module) {
 
 SideEffects::SideEffects(const Module& module)
     : in_computation_(module), known_computations_(module.computation_id_limit()) {
-  for (const Computation* computation : module.CalleesFirst()) {
+  // A valid fusion has no effects.
+  const auto may_hide_effects = [](const Instruction& caller) {
+    return !caller.Is(Opcode::kFusion);
+  };
+  for (const Computation* computation : ReachedCalleesFirst(module, may_hide_effects)) {
+    // Nothing calls the entry.
+    if (computation->IsEntry()) continue;
     for (const Instruction& instruction : computation->instructions()) {
       if (Has(instruction)) in_computation_[*computation] = true;
     }

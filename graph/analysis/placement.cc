@@ -301,7 +301,8 @@ bool MentionsHostMemory(const Module& module) {
       std::ranges::any_of(header.parameter_shapes, &Shape::HasHostLeaf)) {
     return true;
   }
-  for (const Computation* computation : module.computations()) {
+  const CallGraph calls(module);
+  for (const Computation* computation : calls.sequential()) {
     for (const Instruction& instruction : computation->instructions()) {
       if (instruction.shape().HasHostLeaf() ||
           PlacementRequestOf(instruction) != PlacementRequest::kNone) {

@@ -27,7 +27,7 @@ constexpr double kIdleOperations = 4;
 constexpr int64_t kMaxRowReadTwice = 1 << 15;
 constexpr int64_t kManyRows = 64;
 // A kernel this many products further on is too far to hold large sources for.
-constexpr int kFarBarriers = 3;
+constexpr int kFarBarriers = 2;
 constexpr double kMinBytesWorthFreeing = 1 << 20;
 
 // One way in which a kernel indexes an instruction.
