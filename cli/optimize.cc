@@ -124,8 +124,8 @@ class Job {
     if (needs_plan || checks_plan || result_.has_figures) {
       auto finished = FinishedModule::AfterPasses(module(), options_.passes, run);
       if (!finished.ok() && needs_plan) return finished.status();
-      if (finished.ok()) finished_ = *std::move(finished);
       result_.has_figures &= finished.ok();
+      if (finished.ok()) finished_ = *std::move(finished);
     }
     HLOOM_RETURN_IF_ERROR(checks_.After(module(), finished_ ? &finished_->planned() : nullptr));
     if (finished_) report.after = finished_->Measure();

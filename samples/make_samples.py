@@ -10,9 +10,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 from jax.ad_checkpoint import checkpoint_name
 
-Array = jax.Array
 Tree = dict[str, Array]
 
 
@@ -37,7 +37,7 @@ def offload(weights: Array, x: Array) -> tuple[Array, Array]:
         x = jnp.tanh(x @ jax.device_put(weight, jax.memory.Space.Device))
         return x, jax.device_put(x, jax.memory.Space.Host)
 
-    return jax.lax.scan(layer, x, weights)
+    return jax.lax.scan(layer, x, weights)  # type: ignore[no-any-return]
 
 
 def optimizer(params: Tree, momentum: Tree, grads: Tree) -> tuple[Tree, Tree]:
@@ -60,9 +60,7 @@ def normalize(x: Array) -> Array:
     return x * jax.lax.rsqrt(jnp.mean(x * x, axis=-1, keepdims=True) + 1e-6)
 
 
-def decoder(
-    params: Tree, cache: Array, tokens: Array, position: Array
-) -> tuple[Array, Array]:
+def decoder(params: Tree, cache: Array, tokens: Array, position: Array) -> tuple[Array, Array]:
     """One decoding step. The layer is the middle axis, so each stack is transposed whole."""
 
     def layer(x: Array, inputs: tuple[Tree, Array]) -> tuple[Array, Array]:
@@ -80,9 +78,7 @@ def decoder(
 
     with jax.named_scope("embed"):
         x = params["embedding"][tokens]
-    stacks = {
-        name: params[name].swapaxes(0, 1) for name in ("query", "key", "up", "down")
-    }
+    stacks = {name: params[name].swapaxes(0, 1) for name in ("query", "key", "up", "down")}
     x, cache = jax.lax.scan(layer, x, (stacks, cache))
     with jax.named_scope("logits"):
         return normalize(x) @ params["embedding"].T, cache
@@ -131,15 +127,9 @@ def transformer(params: Tree, x: Array) -> tuple[Tree, Array]:
         return {name: params[name] - 0.01 * grads[name] for name in params}, loss
 
 
-def lower(
-    function: Callable[..., Any], *arguments: Any, donate: tuple[int, ...] = ()
-) -> str:
+def lower(function: Callable[..., Any], *arguments: Any, donate: tuple[int, ...] = ()) -> str:
     traced = jax.jit(function, donate_argnums=donate).trace(*arguments)
-    return str(
-        traced.lower(lowering_platforms=("cuda",)).as_text(
-            dialect="hlo", debug_info=True
-        )
-    )
+    return str(traced.lower(lowering_platforms=("cuda",)).as_text(dialect="hlo", debug_info=True))
 
 
 def on_host(text: str, *shapes: str) -> str:
@@ -182,9 +172,7 @@ def main() -> None:
         ),
         "optimizer": lower(optimizer, leaves, leaves, leaves, donate=(0, 1)),
         "scan": lower(scan, f32(8, 64, 64), f32(8, 32, 64)),
-        "decoder": lower(
-            decoder, decoder_params, f32(8, 4, 32, 64), i32(4), i32(), donate=(1,)
-        ),
+        "decoder": lower(decoder, decoder_params, f32(8, 4, 32, 64), i32(4), i32(), donate=(1,)),
         "train_step": lower(train_step, train_params, f32(256, 64), f32(256, 64)),
         "large/transformer": lower(transformer, layers, f32(4, 2048, 2048)),
     }

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_split.h"
@@ -31,8 +32,8 @@ absl::StatusOr<Focus> FindFocus(const Module& module, std::string_view name) {
   if (name.starts_with('%')) name.remove_prefix(1);
   std::vector<std::string> names;
   const CallGraph calls(module);
-  for (auto at = calls.sequential().rbegin(); at != calls.sequential().rend(); ++at) {
-    for (const Instruction& outer : (*at)->instructions()) {
+  for (const Computation* computation : std::views::reverse(calls.sequential())) {
+    for (const Instruction& outer : computation->instructions()) {
       if (outer.name() == name) return Focus{&outer};
       names.emplace_back(outer.name());
       if (!outer.Is(Opcode::kFusion)) continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "graph/analysis/execution.h"
 
@@ -86,8 +87,8 @@ Traffic TrafficOf(const PlannedModule& planned) {
   ComputationMap<double> runs(planned.module);
   Traffic traffic;
   double total = 0;
-  for (auto at = calls.sequential().rbegin(); at != calls.sequential().rend(); ++at) {
-    const Computation& computation = **at;
+  for (const Computation* callers_first : std::views::reverse(calls.sequential())) {
+    const Computation& computation = *callers_first;
     const Instruction* caller = calls.CallerOf(computation);
     runs[computation] = caller == nullptr ? 1 : runs[caller->parent()];
     if (caller != nullptr && caller->Is(Opcode::kWhile)) {

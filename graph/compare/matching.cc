@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 
@@ -90,9 +91,9 @@ class Matcher {
 
   // From the end, so that users choose among equal operands.
   void MatchRepeatedValues() {
-    for (auto a = a_.order.rbegin(); a != a_.order.rend(); ++a) {
-      std::vector<const Instruction*>& in_b = values_[a_.fingerprints.OfValue(**a)].in_b;
-      for (; a_.partner[**a] == nullptr && !in_b.empty(); in_b.pop_back()) Match(**a, *in_b.back());
+    for (const Instruction* a : std::views::reverse(a_.order)) {
+      std::vector<const Instruction*>& in_b = values_[a_.fingerprints.OfValue(*a)].in_b;
+      for (; a_.partner[*a] == nullptr && !in_b.empty(); in_b.pop_back()) Match(*a, *in_b.back());
       MatchOperands();
     }
   }

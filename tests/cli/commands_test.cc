@@ -88,7 +88,7 @@ TEST_F(Commands, StatsNamesTheActivationThatAScanSaves) {
   const std::string host_peak = " --top 1 | grep -A 2 'Host peak'";
   for (const std::string source : {"cat", "hloom opt -q"}) {
     EXPECT_THAT(Run(source + " samples/train_step.hlo | hloom stats -" + host_peak).out,
-                ContainsRegex("f32.8,256,256.* make_samples.py:101 .*dot_general"))
+                ContainsRegex("f32.8,256,256.* make_samples.py:97 .*dot_general"))
         << source;
   }
 }
