@@ -167,8 +167,18 @@ absl::StatusOr<std::vector<Input>> FindInputs(const std::vector<std::string>& pa
 absl::StatusOr<LoadedModule> LoadOneModule(const std::string& path, const InputOptions& options) {
   HLOOM_ASSIGN_OR_RETURN(const std::vector<Input> inputs, FindInputs({path}, options));
   if (inputs.size() == 1) return inputs[0].load();
-  return BadInput(path, ": error: holds ", inputs.size(), " modules, and this command takes one; ",
-                  "'hloom opt --passes none --out-dir DIR' gives each a file of its own");
+  std::string message =
+      StrCat(path, ": error: holds ", inputs.size(), " modules, and this command takes one; ");
+  if (std::error_code ignored; !fs::is_directory(path, ignored)) {
+    return BadInput(message,
+                    "'hloom opt --passes none --out-dir DIR' gives each a file of its own");
+  }
+  constexpr size_t kListed = 10;
+  message += "name one of them:";
+  for (size_t i = 0; i < std::min(inputs.size(), kListed); ++i) {
+    StrAppend(message, "\n  ", (fs::path(path) / inputs[i].name).string());
+  }
+  return BadInput(message, inputs.size() > kListed ? "\n  ..." : "");
 }
 
 }  // namespace hloom

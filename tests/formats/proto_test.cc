@@ -30,7 +30,7 @@ LoadedModule Load(std::string bytes) {
 
 std::string TextOf(std::string bytes) { return PrintModule(*Load(std::move(bytes)).module); }
 
-std::string ErrorOf(std::string bytes) {
+std::string ProtoError(std::string bytes) {
   return std::string(ReadModuleBytes(std::move(bytes), "in").status().message());
 }
 
@@ -187,7 +187,7 @@ TEST(Proto, RefusesAnInconsistentModule) {
       {"operand_ids: 1", "operand_ids: 1 hurry: true", "A binary proto would keep it"},
   };
   for (const auto& [from, to, cause] : cases) {
-    EXPECT_THAT(ErrorOf(absl::StrReplaceAll(good, {{from, to}})), HasSubstr(cause)) << to;
+    EXPECT_THAT(ProtoError(absl::StrReplaceAll(good, {{from, to}})), HasSubstr(cause)) << to;
   }
 }
 

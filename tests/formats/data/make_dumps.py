@@ -22,12 +22,20 @@ UNOPTIMIZED = "--xla_dump_hlo_unoptimized_snapshots"
 DUMPS = (
     ("text.txt", "--xla_dump_hlo_as_text", "*.before_optimizations.txt"),
     ("hlo_proto.pb", "--xla_dump_hlo_as_proto", "*.before_optimizations.hlo.pb"),
-    ("hlo_proto.pb.gz", "--xla_dump_hlo_as_proto --xla_dump_compress_protos", "*.before_optimizations.hlo.pb.gz"),
+    (
+        "hlo_proto.pb.gz",
+        "--xla_dump_hlo_as_proto --xla_dump_compress_protos",
+        "*.before_optimizations.hlo.pb.gz",
+    ),
     ("snapshot.pb", "--xla_dump_hlo_snapshots", "*.snapshot.*.pb"),
     ("unoptimized_plain.pb", UNOPTIMIZED, "*_snapshot.pb"),
     ("unoptimized_delimited.pb", f"{UNOPTIMIZED} --xla_dump_hlo_as_proto", "*_snapshot.pb"),
     ("unoptimized_text.txt", f"{UNOPTIMIZED} --xla_dump_hlo_as_text", "*_snapshot.txt"),
-    ("other/memory_report.pb", "--xla_dump_hlo_as_text --xla_dump_hlo_as_proto", "*-memory-usage-report.pb"),
+    (
+        "other/memory_report.pb",
+        "--xla_dump_hlo_as_text --xla_dump_hlo_as_proto",
+        "*-memory-usage-report.pb",
+    ),
     ("other/buffer_assignment.txt", "--xla_dump_hlo_as_text", "*-buffer-assignment.txt"),
     ("other/module.mlir", "--xla_dump_hlo_as_text", "*/module.mlir"),
 )
