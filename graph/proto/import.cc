@@ -177,7 +177,8 @@ class Importer {
   using OperationKey = std::tuple<std::string, Shape, size_t>;
 
   template <typename Step>
-  static void Within(std::string name, Step step) {
+  static void Within(std::string_view owner, Step step) {
+    const std::string name(owner);  // The step guts the message that holds it.
     try {
       step();
     } catch (const WireError& error) {
