@@ -62,9 +62,10 @@ class Interpreter {
       program->steps = std::min(program->steps + program->list.back().steps_with_calls, kMostSteps);
       if (program->steps > limits_.steps) StopAtSteps(instruction);
     }
-    for (auto step = program->list.rbegin(); step != program->list.rend(); ++step) {
-      for (const Instruction& operand : step->instruction->operands()) {
-        if (!is_read_later[operand]) step->last_reads.push_back(&operand);
+    for (size_t i = program->list.size(); i-- > 0;) {
+      Step& step = program->list[i];
+      for (const Instruction& operand : step.instruction->operands()) {
+        if (!is_read_later[operand]) step.last_reads.push_back(&operand);
         is_read_later[operand] = true;
       }
     }

@@ -316,7 +316,9 @@ bool ElementFunction::Compare(const Scalar& a, const Scalar& b) const {
   const std::partial_ordering order = class_ == TypeClass::kFloat && !is_total_order_
                                           ? a.number.real() <=> b.number.real()
                                           : OrderKey(type_, a) <=> OrderKey(type_, b);
-  return order < 0 ? if_less_ : order > 0 ? if_greater_ : order == 0 ? if_equal_ : if_unordered_;
+  if (std::is_lt(order)) return if_less_;
+  if (std::is_gt(order)) return if_greater_;
+  return std::is_eq(order) ? if_equal_ : if_unordered_;
 }
 
 Scalar ElementFunction::OfIntegers(std::span<const Scalar> operands) const {
