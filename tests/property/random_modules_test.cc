@@ -1,0 +1,142 @@
+// Whatever the passes do to a random module, it stays valid and gives the same results.
+//
+// HLOOM_SEEDS=FIRST-LAST and HLOOM_STEPS=N search further than the default run. With few steps, a
+// fault shows in a small module.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <functional>
+#include <random>
+
+#include "absl/strings/str_join.h"
+#include "graph/check.h"
+#include "graph/strings.h"
+#include "graph/text/printer.h"
+#include "passes/pipeline.h"
+#include "tests/support/modules.h"
+#include "tests/support/random_module.h"
+#include "verifier/rewrite_guard.h"
+
+namespace hloom {
+namespace {
+
+using Dice = std::mt19937_64;
+
+// As `hloom opt --check --verify-each` does. `text` becomes the output.
+absl::Status Optimize(std::string& text, const PassOptions& options) try {
+  const std::unique_ptr<Module> module = ModuleFrom(text);
+  HLOOM_RETURN_IF_ERROR(ApplySignatureOptions(*module, options));
+  RewriteGuard guard(
+      {.verify_each = true, .check = true, .copy_host_operands = options.copy_host_operands});
+  HLOOM_RETURN_IF_ERROR(guard.Before(*module));
+  HLOOM_ASSIGN_OR_RETURN(
+      const PipelineResult result,
+      RunPipeline(*module, options, std::bind_front(&RewriteGuard::AfterPass, &guard)));
+  HLOOM_RETURN_IF_ERROR(guard.After(*module, nullptr));
+  text = PrintModule(*module);
+  std::unique_ptr<Module> copy;
+  if (!result.finished) {
+    HLOOM_ASSIGN_OR_RETURN(copy, FinishedCopy(*module, options, Finish::kMandatorySteps));
+  }
+  const PlannedModule planned(result.finished ? *module : *copy);
+  return guard.After(*module, &planned);
+} catch (const std::exception& error) {
+  return absl::InternalError(error.what());
+}
+
+std::string FlagsOf(const PassOptions& options) {
+  std::string flags = options.target == Target::kXla ? " --target xla" : "";
+  const auto add = [&](std::string_view flag, const std::vector<std::string>& list) {
+    if (!list.empty()) StrAppend(flags, " ", flag, " ", absl::StrJoin(list, ","));
+  };
+  add("--passes", options.passes.value_or(std::vector<std::string>()));
+  add("--skip-passes", options.skip_passes);
+  add("--donate", options.donate);
+  add("--host-params", options.host_params);
+  add("--host-results", options.host_results);
+  return flags + (options.copy_host_operands ? " --copy-host-operands" : "");
+}
+
+std::vector<std::string> SomePasses(Dice& dice, int most) {
+  const std::vector<PassDescription> all = ListPasses();
+  std::vector<std::string> names(1 + dice() % most);
+  for (std::string& name : names) name = all[dice() % all.size()].name;
+  return names;
+}
+
+// `plan` gives the options for each run of the optimizer; each run reads the last one's output.
+void ForRandomModules(int count, const std::function<std::vector<PassOptions>(Dice&)>& plan) {
+  constexpr int kMostFailures = 10;
+  int first = 0;
+  int last = count - 1;
+  RandomModuleOptions shape;
+  if (const char* seeds = std::getenv("HLOOM_SEEDS")) {
+    ASSERT_EQ(std::sscanf(seeds, "%d-%d", &first, &last), 2) << "HLOOM_SEEDS is FIRST-LAST";
+  }
+  const char* steps = std::getenv("HLOOM_STEPS");
+  for (int seed = first, failures = 0; seed <= last && failures < kMostFailures; ++seed) {
+    shape.steps = steps != nullptr ? std::atoi(steps) : 2 + seed % 11;
+    std::string text = RandomModuleText(seed, shape);
+    std::string commands = StrCat("random_modules . ", seed, " 1 ", shape.steps);
+    std::string input = StrCat("random_", seed, ".hlo");
+    Dice dice(seed);
+    for (const PassOptions& options : plan(dice)) {
+      StrAppend(commands, " && hloom opt ", input, " --check --verify-each", FlagsOf(options),
+                " -o out.hlo");
+      input = "out.hlo";
+      const absl::Status status = Optimize(text, options);
+      if (status.ok()) continue;
+      ADD_FAILURE() << status.message() << "\nto repeat: " << commands;
+      ++failures;
+      break;
+    }
+  }
+}
+
+PassOptions MaybeDonating(Dice& dice) {
+  PassOptions options;
+  if (dice() % 2 == 0) options.donate = {"all"};
+  return options;
+}
+
+TEST(RandomModules, SurviveTheDefaultPassesTwice) {
+  ForRandomModules(150, [](Dice& dice) {
+    return std::vector{MaybeDonating(dice), MaybeDonating(dice)};
+  });
+}
+
+TEST(RandomModules, SurviveTheXlaTargetAndThenTheDefaultPasses) {
+  ForRandomModules(60, [](Dice& dice) {
+    std::vector runs = {MaybeDonating(dice), PassOptions()};
+    runs[0].target = Target::kXla;
+    return runs;
+  });
+}
+
+TEST(RandomModules, SurviveAnyPassesInAnyOrder) {
+  ForRandomModules(150, [](Dice& dice) {
+    std::vector runs = {MaybeDonating(dice), MaybeDonating(dice)};
+    for (PassOptions& run : runs) run.passes = SomePasses(dice, 6);
+    return runs;
+  });
+}
+
+TEST(RandomModules, SurviveWithPassesLeftOut) {
+  ForRandomModules(60, [](Dice& dice) {
+    std::vector runs = {MaybeDonating(dice)};
+    runs[0].skip_passes = SomePasses(dice, 3);
+    return runs;
+  });
+}
+
+TEST(RandomModules, SurviveWithAllArgumentsAndResultsOnTheHost) {
+  ForRandomModules(60, [](Dice& dice) {
+    std::vector runs = {MaybeDonating(dice), PassOptions()};
+    runs[0].host_params = runs[0].host_results = {"all"};
+    runs[0].copy_host_operands = true;
+    return runs;
+  });
+}
+
+}  // namespace
+}  // namespace hloom
