@@ -24,6 +24,9 @@ STATEMENT = re.compile(
 IDENTITIES = re.compile(
     r'target="(MoveTo(Host|Device)|annotate_device_placement|Sharding|xla.sdy.FuncResultSharding)"'
 )
+CALLEES = re.compile(
+    r", (to_apply|calls|condition|body|select|scatter|\w+_computations?)=(\{.*?\}|%[\w.\-]+)"
+)
 # What follows an instruction's own attributes when XLA prints it.
 TRAILER = re.compile(r", (sharding|frontend_attributes|control-predecessors|backend_config)=.*")
 GARBAGE = 99  # Stands in for uninitialized memory.
@@ -51,6 +54,30 @@ def _compile(module: Any) -> Any:
     return device.client.compile_and_load(program, [device], xla_client.CompileOptions())
 
 
+def _unshared(computations: str, entry: str) -> str:
+    """With a callee for each call site, since XLA's scheduler aborts on a shared one."""
+    bodies = dict(re.findall(r"^(%\S+)( \{$.*?^\}.*?$)", computations, re.MULTILINE | re.DOTALL))
+    defined: dict[str, str] = {}
+
+    def define(name: str, may_share: bool) -> str:
+        is_copy = name in defined
+        if is_copy and may_share:
+            return name
+
+        def own_callees(attribute: re.Match[str]) -> str:
+            # A fusion that the module itself shares is for the verifier to find.
+            as_written = attribute[1] == "calls" and not is_copy
+            return re.sub(r"%[\w.\-]+", lambda callee: define(callee[0], as_written), attribute[0])
+
+        body = CALLEES.sub(own_callees, bodies[name])
+        name += f".judge{len(defined)}" if is_copy else ""
+        defined[name] = body
+        return name
+
+    define(entry, may_share=False)
+    return "\n".join(name + body for name, body in defined.items())
+
+
 def _under_trivial_entry(module: Any) -> Any:
     """The same computations, called from an entry that takes nothing and gives an f32."""
     header, _, computations = _printed(module).partition("\n")
@@ -63,7 +90,7 @@ def _under_trivial_entry(module: Any) -> Any:
                 "HloModule judged"
                 + "".join(re.findall(r", (?:replica_count|num_partitions)=\d+", header))
             ]
-            + [before, entry, "ENTRY %judge {"]
+            + [_unshared(f"{before}\n{entry}", entry.split()[0]), "ENTRY %judge {"]
             + [
                 f'{name} = {shape} custom-call(), custom_call_target="argument"'
                 for name, shape in zip(names, signature.parameter_shapes(), strict=True)

@@ -15,8 +15,8 @@ std::vector<Literal> Flattened(std::span<const Literal> literals);
 
 enum class Signs : uint8_t { kMixed, kPositive };
 
-// The same on every machine. Floats have magnitudes from 1/16 to 1, and integers run from 0 to 7
-// so that they can serve as indices and counts.
+// The same on every machine. Floats have magnitudes from 1/16 to 1, but wide matrices are scaled
+// down as weights are. Integers run from 0 to 7, so that they can serve as indices and counts.
 std::vector<Literal> SeededArguments(const Module& module, uint64_t seed,
                                      Signs signs = Signs::kMixed);
 

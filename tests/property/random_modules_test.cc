@@ -8,7 +8,9 @@
 #include <functional>
 #include <random>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "graph/analysis/figures.h"
 #include "graph/check.h"
 #include "graph/strings.h"
 #include "graph/text/printer.h"
@@ -54,6 +56,9 @@ std::string FlagsOf(const PassOptions& options) {
   add("--donate", options.donate);
   add("--host-params", options.host_params);
   add("--host-results", options.host_results);
+  StrAppend(flags, " --peak-allowance ", 100 * options.peak_allowance);
+  if (options.fit_may_offload_parameters) flags += " --fit-parameters";
+  if (options.fit_bytes) StrAppend(flags, " --fit ", *options.fit_bytes);
   return flags + (options.copy_host_operands ? " --copy-host-operands" : "");
 }
 
@@ -65,7 +70,8 @@ std::vector<std::string> SomePasses(Dice& dice, int most) {
 }
 
 // `plan` gives the options for each run of the optimizer; each run reads the last one's output.
-void ForRandomModules(int count, const std::function<std::vector<PassOptions>(Dice&)>& plan) {
+void ForRandomModules(
+    int count, const std::function<std::vector<PassOptions>(Dice&, const std::string&)>& plan) {
   constexpr int kMostFailures = 10;
   int first = 0;
   int last = count - 1;
@@ -80,12 +86,12 @@ void ForRandomModules(int count, const std::function<std::vector<PassOptions>(Di
     std::string commands = StrCat("random_modules . ", seed, " 1 ", shape.steps);
     std::string input = StrCat("random_", seed, ".hlo");
     Dice dice(seed);
-    for (const PassOptions& options : plan(dice)) {
-      StrAppend(commands, " && hloom opt ", input, " --check --verify-each", FlagsOf(options),
-                " -o out.hlo");
+    for (const PassOptions& options : plan(dice, text)) {
+      StrAppend(commands, " && hloom opt ", input, " --check --verify-each --report r.json",
+                FlagsOf(options), " -o out.hlo");
       input = "out.hlo";
       const absl::Status status = Optimize(text, options);
-      if (status.ok()) continue;
+      if (status.ok() || absl::StrContains(status.message(), "does not fit in")) continue;
       ADD_FAILURE() << status.message() << "\nto repeat: " << commands;
       ++failures;
       break;
@@ -93,47 +99,62 @@ void ForRandomModules(int count, const std::function<std::vector<PassOptions>(Di
   }
 }
 
-PassOptions MaybeDonating(Dice& dice) {
+PassOptions SomeFlags(Dice& dice) {
   PassOptions options;
   if (dice() % 2 == 0) options.donate = {"all"};
+  // In a small module, the default leaves no room to merge kernels or overlap transfers.
+  if (dice() % 2 == 0) options.peak_allowance = 10;
   return options;
 }
 
 TEST(RandomModules, SurviveTheDefaultPassesTwice) {
-  ForRandomModules(150, [](Dice& dice) {
-    return std::vector{MaybeDonating(dice), MaybeDonating(dice)};
+  ForRandomModules(150, [](Dice& dice, const std::string&) {
+    return std::vector{SomeFlags(dice), SomeFlags(dice)};
   });
 }
 
 TEST(RandomModules, SurviveTheXlaTargetAndThenTheDefaultPasses) {
-  ForRandomModules(60, [](Dice& dice) {
-    std::vector runs = {MaybeDonating(dice), PassOptions()};
+  ForRandomModules(60, [](Dice& dice, const std::string&) {
+    std::vector runs = {SomeFlags(dice), PassOptions()};
     runs[0].target = Target::kXla;
     return runs;
   });
 }
 
 TEST(RandomModules, SurviveAnyPassesInAnyOrder) {
-  ForRandomModules(150, [](Dice& dice) {
-    std::vector runs = {MaybeDonating(dice), MaybeDonating(dice)};
+  ForRandomModules(150, [](Dice& dice, const std::string&) {
+    std::vector runs = {SomeFlags(dice), SomeFlags(dice)};
     for (PassOptions& run : runs) run.passes = SomePasses(dice, 6);
     return runs;
   });
 }
 
 TEST(RandomModules, SurviveWithPassesLeftOut) {
-  ForRandomModules(60, [](Dice& dice) {
-    std::vector runs = {MaybeDonating(dice)};
+  ForRandomModules(60, [](Dice& dice, const std::string&) {
+    std::vector runs = {SomeFlags(dice)};
     runs[0].skip_passes = SomePasses(dice, 3);
     return runs;
   });
 }
 
 TEST(RandomModules, SurviveWithAllArgumentsAndResultsOnTheHost) {
-  ForRandomModules(60, [](Dice& dice) {
-    std::vector runs = {MaybeDonating(dice), PassOptions()};
+  ForRandomModules(60, [](Dice& dice, const std::string&) {
+    std::vector runs = {SomeFlags(dice), PassOptions()};
     runs[0].host_params = runs[0].host_results = {"all"};
     runs[0].copy_host_operands = true;
+    return runs;
+  });
+}
+
+TEST(RandomModules, SurviveBeingFitted) {
+  ForRandomModules(40, [](Dice& dice, const std::string& text) {
+    std::vector runs(1, PassOptions());
+    const auto module = ModuleFrom(text);
+    const auto finished = FinishedCopy(*module, runs[0], Finish::kWholePipeline).value();
+    const int64_t bytes = FiguresOf(PlannedModule(*finished), *module).device_bytes;
+    runs[0].fit_bytes = std::max<int64_t>(1, bytes - 1 - bytes * static_cast<int>(dice() % 3) / 10);
+    runs[0].fit_may_offload_parameters = dice() % 2 == 0;
+    if (dice() % 3 == 0) runs[0].target = Target::kXla;
     return runs;
   });
 }

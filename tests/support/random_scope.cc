@@ -35,6 +35,7 @@ Program::Program(uint64_t seed, const RandomModuleOptions& allowed)
   options.rare_ops &= OneIn(3);
   has_odd_layouts_ = OneIn(3);
   extents_ = {Between(2, 4), Pick({1, 2, 3, 4, 5, 8}), Pick({4, 6, 8, 16, 17, 33, 40})};
+  if (OneIn(6)) extents_ = {extents_[0], 16, 16, Pick({24, 32})};  // Worth offloading.
   if (OneIn(8)) extents_.insert(extents_.end(), {extents_[0], extents_[1], 0});
 }
 
