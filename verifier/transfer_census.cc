@@ -13,8 +13,8 @@ bool IsMove(const Instruction& instruction) {
 
 // A copy from host to host is no transfer between the spaces, and may well be needless.
 bool CrossesSpaces(const Instruction& instruction) {
-  if (instruction.HasTrait(kAsyncDone)) return IsTransfer(instruction.operand(0));
-  if (instruction.HasTrait(kAsyncStart)) return false;
+  if (instruction.HasTrait(OpTrait::kAsyncDone)) return IsTransfer(instruction.operand(0));
+  if (instruction.HasTrait(OpTrait::kAsyncStart)) return false;
   const std::optional<Transfer> transfer = TransferOf(instruction);
   return transfer && transfer->from_host != transfer->to_host;
 }
