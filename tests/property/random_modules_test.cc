@@ -56,7 +56,8 @@ std::string FlagsOf(const PassOptions& options) {
   add("--donate", options.donate);
   add("--host-params", options.host_params);
   add("--host-results", options.host_results);
-  StrAppend(flags, " --peak-allowance ", 100 * options.peak_allowance);
+  StrAppend(flags, " --peak-allowance ", 100 * options.peak_allowance, " --prefetch-allowance ",
+            100 * options.prefetch_allowance);
   if (options.fit_may_offload_parameters) flags += " --fit-parameters";
   if (options.fit_bytes) StrAppend(flags, " --fit ", *options.fit_bytes);
   return flags + (options.copy_host_operands ? " --copy-host-operands" : "");
@@ -103,7 +104,7 @@ PassOptions SomeFlags(Dice& dice) {
   PassOptions options;
   if (dice() % 2 == 0) options.donate = {"all"};
   // In a small module, the default leaves no room to merge kernels or overlap transfers.
-  if (dice() % 2 == 0) options.peak_allowance = 10;
+  if (dice() % 2 == 0) options.peak_allowance = options.prefetch_allowance = 10;
   return options;
 }
 

@@ -118,6 +118,7 @@ class LoopWriter {
     for (const Term& term : unused) {
       if (term.shape.element_count() <= 1024) Collect(body_.Readable(term));
     }
+    if (covers_rows_ && program_.OneIn(4)) EditCache();
     Finish();
   }
 
@@ -198,6 +199,18 @@ class LoopWriter {
     extents[0] = 1;
     const Term row = body_.Reshape(slot.on_host ? body_.ToHost(term) : term, extents);
     next_[slot.name] = body_.Update(slot, row, {in_order ? body_.counters.back() : body_.Offset()});
+  }
+
+  // As a decoder does: each trip edits its row of one stack, and stores that in another.
+  void EditCache() {
+    const Shape shape = Shape::Array(kF32, IntList{body_.trips, program_.Between(2, 4), 2});
+    const Term cache =
+        body_.Import(program_.OneIn(2) ? scope_.Like(shape) : scope_.Readable(scope_.Fresh(shape)));
+    const Terms at = {body_.counters.back()};
+    const Term row = body_.DynamicSlice(cache, {1, shape.dimension(1), 2}, at);
+    const Term edited = body_.Update(row, body_.Like(Shape::Array(kF32, IntList{1, 1, 2})));
+    const Term slot = Carry(scope_.Splat(shape, 0));
+    next_[slot.name] = body_.Update(slot, edited, at);
   }
 
   void Finish() {

@@ -394,6 +394,31 @@ Term Window(Scope& scope) {
       StrCat(", window={size=3 stride=", stride, " pad=1_0}, dim_labels=b0f_0io->b0f"));
 }
 
+Term PointwiseConvolution(Scope& scope) {
+  Program& program = scope.program;
+  const int64_t features = program.Between(1, 4);
+  const bool is_turned = program.OneIn(2);
+  const Term a = scope.Like(Shape::Array(kF32, IntList{2, program.Extent(), 3}));
+  const Term kernel =
+      scope.Like(Shape::Array(kF32, is_turned ? IntList{features, 1, 3} : IntList{1, 3, features}));
+  return scope.Compute(
+      "convolution", Shape::Array(kF32, IntList{2, a.extents()[1], features}), {a, kernel},
+      3 * a.bound * kernel.bound,
+      StrCat(", window={size=1}, dim_labels=b0f_", is_turned ? "o0i" : "0io", "->b0f"));
+}
+
+// As JAX writes it, from either end.
+Term CumulativeSum(Scope& scope) {
+  Program& program = scope.program;
+  const int64_t length = program.Pick({5, 129, 160});
+  const Term a = scope.Like(Shape::Array(kS32, IntList{length, 2}));
+  const std::string padding =
+      program.OneIn(2) ? StrCat(length - 1, "_0") : StrCat("0_", length - 1);
+  return scope.Compute("reduce-window", a.shape, {a, scope.Integer(0)}, 1,
+                       StrCat(", window={size=", length, "x1 pad=", padding,
+                              "x0_0}, to_apply=", program.Reducer("add", kS32)));
+}
+
 Term TopK(Scope& scope) {
   IntList extents = AnyArray(scope).extents();
   if (extents.back() == 0) return Binary(scope);
@@ -429,7 +454,9 @@ Term LongSum(Scope& scope) {
 Term Rare(Scope& scope) {
   if (!scope.program.options.rare_ops) return Binary(scope);
   const bool is_long = scope.depth() == 0 && scope.program.OneIn(10);
-  return is_long ? LongSum(scope) : scope.program.Pick({Window, Window, TopK, BatchNorm})(scope);
+  return is_long ? LongSum(scope)
+                 : scope.program.Pick({Window, Window, PointwiseConvolution, CumulativeSum, TopK,
+                                       BatchNorm})(scope);
 }
 
 // What keeps rewrites away from an instruction.
