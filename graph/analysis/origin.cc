@@ -9,7 +9,7 @@ bool Wraps(const Instruction& instruction) {
   return instruction.Is(Opcode::kFusion) || instruction.Is(Opcode::kAsyncStart);
 }
 
-bool OnlyRearranges(const Instruction& instruction) {
+bool KeepsEveryElement(const Instruction& instruction) {
   return instruction.Is(Opcode::kBitcast) || instruction.Is(Opcode::kReshape) ||
          instruction.Is(Opcode::kTranspose) || instruction.Is(Opcode::kCopy) ||
          (instruction.Is(Opcode::kBroadcast) &&
@@ -37,7 +37,7 @@ Place SkipRearranging(Place at, const Dataflow& dataflow) {
   for (int step = 0; step < 32; ++step) {
     if (at.wrapper != nullptr && at.instruction->Is(Opcode::kParameter)) {
       at = {&at.wrapper->operand(at.instruction->parameter_number())};
-    } else if (OnlyRearranges(*at.instruction)) {
+    } else if (KeepsEveryElement(*at.instruction)) {
       at.instruction = &at.instruction->operand(0);
     } else if (at.wrapper == nullptr && at.instruction->shape().IsArray()) {
       const Place next = PlaceOf(dataflow[dataflow.ValueOf(*at.instruction)]);
