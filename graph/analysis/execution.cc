@@ -4,6 +4,7 @@
 
 #include "graph/analysis/kernel_support.h"
 #include "graph/analysis/matmul.h"
+#include "graph/analysis/sliced_call.h"
 #include "graph/analysis/transfer.h"
 #include "graph/custom_calls.h"
 #include "graph/strings.h"
@@ -59,7 +60,7 @@ Execution ExecutionOf(const Instruction& instruction, const Loops& loops) {
   }
   if (instruction.Is(Opcode::kConstant)) return {kNothing};
   if (instruction.HasTrait(OpTrait::kControlFlow)) return {kControlFlow};
-  if (instruction.Is(Opcode::kCustomCall)) return {kCustomCall};
+  if (instruction.Is(Opcode::kCustomCall) || SlicedCallOf(instruction)) return {kCustomCall};
   if (IsTransferDone(instruction)) return {kTransferDone};
   if (IsTransfer(instruction)) return {TransferOf(instruction) ? kTransfer : kUnsupported};
   if (loops.IsHostScalar(instruction)) return {kHostScalar};

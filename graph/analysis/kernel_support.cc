@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "graph/analysis/kernel_form.h"
+#include "graph/analysis/matmul.h"
 #include "graph/custom_calls.h"
 #include "graph/strings.h"
 
@@ -17,6 +18,23 @@ constexpr int kMostBuffers = 4000;
 constexpr int64_t kSortSharedBytes = 40 << 10;
 constexpr int64_t kMaxSortTile = 4096;
 constexpr int64_t kMinSortSlots = 512;
+
+constexpr int64_t kMinTiledExtent = 4;
+constexpr int64_t kMinTiledDepth = 8;
+constexpr int64_t kLongSum = 4096;
+constexpr int64_t kMinSplitDepth = 1024;
+constexpr int64_t kBlocksToFillDevice = 128;
+
+int64_t TileCount(const ProductExtents& size, int64_t edge) {
+  return size.batches * ((size.rows + edge - 1) / edge) * ((size.columns + edge - 1) / edge);
+}
+
+int64_t SplitCount(const Instruction& op) {
+  if (!IsTiledProduct(op)) return 1;
+  const ProductExtents size(op);
+  if (size.depth < kLongSum || TileCount(size, 32) >= kBlocksToFillDevice) return 1;
+  return std::min(2 * kBlocksToFillDevice / TileCount(size, 64), size.depth / kMinSplitDepth);
+}
 
 bool HasOneDevice(const Instruction& instruction) {
   const ModuleHeader& header = instruction.parent().module().header;
@@ -189,15 +207,76 @@ std::string WhyNoKernel(const Instruction& instruction) {
 int KernelLaunches(const Instruction& instruction) {
   if (instruction.Is(kCopyDone)) return 0;
   const Instruction* sort = SortIn(instruction);
-  return sort != nullptr ? 1 + SortPlan(*sort).merges : 1;
+  if (sort != nullptr) return 1 + SortPlan(*sort).merges;
+  return SplitProductsOf(instruction).empty() ? 1 : 2;
 }
 
-// Merges read the order from one array of s32 and write it to another.
 int64_t KernelScratchBytes(const Instruction& instruction) {
-  const Instruction* sort = SortIn(instruction);
-  if (sort == nullptr) return 0;
-  const SortPlan plan(*sort);
-  return plan.rows * plan.length * ByteWidth(ElementType::kS32) * std::min(plan.merges, 2);
+  if (const Instruction* sort = SortIn(instruction)) {
+    // Merges read the order from one array and write it to another.
+    const SortPlan plan(*sort);
+    return plan.rows * plan.length * ByteWidth(ElementType::kS32) * std::min(plan.merges, 2);
+  }
+  const std::vector<SplitProduct> products = SplitProductsOf(instruction);
+  return products.empty() ? 0
+                          : products.back().scratch_offset + products.back().partial_sums.bytes();
+}
+
+ProductExtents::ProductExtents(const Instruction& product) {
+  const Shape left = product.operand(0).shape();
+  const Shape right = product.operand(1).shape();
+  if (product.Is(Opcode::kDot)) {
+    const DotRoles roles(product);
+    for (int64_t d : roles.batch[0]) batches *= left.dimension(d);
+    for (int64_t d : roles.free[0]) rows *= left.dimension(d);
+    for (int64_t d : roles.free[1]) columns *= right.dimension(d);
+    for (int64_t d : roles.contracting[0]) depth *= left.dimension(d);
+    return;
+  }
+  const DimLabels& labels = product.Get(attr::kDimLabels);
+  batches = std::max<int64_t>(
+      {product.Get(attr::kFeatureGroupCount), product.Get(attr::kBatchGroupCount), 1});
+  rows = product.shape().dimension(labels.output.batch);
+  for (int64_t d : labels.output.spatial) rows *= product.shape().dimension(d);
+  columns = right.dimension(labels.kernel.batch) / batches;
+  depth = right.dimension(labels.kernel.feature);
+  for (int64_t d : labels.kernel.spatial) depth *= right.dimension(d);
+}
+
+bool IsTiledProduct(const Instruction& instruction) {
+  const bool is_product = instruction.Is(Opcode::kDot) || instruction.Is(Opcode::kConvolution);
+  if (!is_product || !IsElemental(instruction) || instruction.shape().bytes() == 0) return false;
+  const ProductExtents size(instruction);
+  // A thin product wastes most of each tile, but a long sum needs the threads.
+  return std::min(size.rows, size.columns) >= kMinTiledExtent
+             ? size.depth >= kMinTiledDepth
+             : size.depth >= kLongSum && instruction.shape().element_count() < 8 * kLongSum;
+}
+
+std::vector<SplitProduct> SplitProductsOf(const Instruction& instruction) {
+  std::vector<SplitProduct> products;
+  int64_t offset = 0;
+  const auto consider = [&](const Instruction& op) {
+    const int64_t splits = SplitCount(op);
+    if (splits == 1) return;
+    const Shape sums = Shape::Array(SumTypeOf(op), IntList{splits, op.shape().element_count()});
+    products.push_back({&op, sums, offset});
+    offset += (sums.bytes() + 15) / 16 * 16;
+  };
+  consider(instruction);
+  if (instruction.Is(Opcode::kFusion) && StandaloneOp(instruction) == nullptr) {
+    for (const Instruction& node : instruction.callee().instructions()) consider(node);
+  }
+  return products;
+}
+
+ElementType SumTypeOf(const Instruction& op) {
+  const ElementType type = op.shape().leaf(0).type();
+  if (!IsFloat(type)) return type;
+  for (const Instruction& operand : op.operands()) {
+    if (operand.shape().type() == ElementType::kF64) return ElementType::kF64;
+  }
+  return BitWidth(type) < 32 ? ElementType::kF32 : type;
 }
 
 SortPlan::SortPlan(const Instruction& sort) {

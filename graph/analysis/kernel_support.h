@@ -21,6 +21,32 @@ int64_t KernelScratchBytes(const Instruction& instruction);
 // itself: a sort, topk, cholesky or triangular-solve. Else null.
 const Instruction* StandaloneOp(const Instruction& instruction);
 
+// A dot or a convolution as a batch of matrix products; a convolution's batches are its groups.
+struct ProductExtents {
+  explicit ProductExtents(const Instruction& product);
+
+  int64_t batches = 1;
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t depth = 1;
+};
+
+// Whether it is a dot or a convolution that repays tiles in shared memory. A kernel tiles one such
+// product, if all outputs read it at their own position and none is a parallel reduction. Anywhere
+// else each element is a serial loop, which is many times slower.
+bool IsTiledProduct(const Instruction& instruction);
+
+// A product with a long sum and too few results to fill the device. A launch ahead of its kernel
+// writes partial sums to scratch space, in the shape [splits, elements].
+struct SplitProduct {
+  const Instruction* op = nullptr;
+  Shape partial_sums;
+  int64_t scratch_offset = 0;
+};
+std::vector<SplitProduct> SplitProductsOf(const Instruction& instruction);
+// Narrow floats are summed in f32, and nothing more narrowly than it was given.
+ElementType SumTypeOf(const Instruction& op);
+
 // A sort or topk orders tiles in shared memory, then merges runs of them pairwise, a launch a
 // round.
 struct SortPlan {

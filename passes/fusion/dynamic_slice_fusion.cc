@@ -1,10 +1,14 @@
-// A slice that a matrix product reads or writes becomes a pointer and a leading dimension. Kernels
-// and transfers need no help: they index their slices themselves.
+// A slice that a matrix product or a custom call reads or writes becomes a shifted pointer, and for
+// a product a leading dimension. Kernels and transfers need no help: they index their slices
+// themselves.
 #include <algorithm>
 
+#include "graph/analysis/execution.h"
 #include "graph/analysis/kernel_support.h"
 #include "graph/analysis/loops.h"
 #include "graph/analysis/matmul.h"
+#include "graph/analysis/sliced_call.h"
+#include "graph/analysis/views.h"
 #include "graph/custom_calls.h"
 #include "passes/fusion/fuse.h"
 #include "passes/pass.h"
@@ -13,7 +17,7 @@
 namespace hloom {
 namespace {
 
-// cuBLAS picks far slower kernels for less.
+// cuBLAS picks far slower kernels for less, and custom calls are promised this much.
 constexpr int64_t kAlignment = 16;
 
 bool IsAligned(const BufferWindow& window) {
@@ -24,30 +28,56 @@ bool IsAligned(const BufferWindow& window) {
          std::ranges::all_of(window.dynamic_offsets, is_aligned, &DynamicOffset::stride);
 }
 
+// Why a custom call has to stay outside any fusion; empty if it need not.
+std::string_view WhyNotFusible(const Instruction& call) {
+  if (call.Get(attr::kCustomCallHasSideEffect)) return "it has side effects";
+  if (!call.Get(attr::kOutputToOperandAliasing).empty()) return "it overwrites an operand";
+  if (!call.callees().empty()) return "it calls a computation";
+  if (call.shape().HasHostLeaf()) return "it writes host memory";
+  for (const Instruction& operand : call.operands()) {
+    const Shape shape = operand.shape();
+    if (!shape.IsArray() || !shape.IsDense() || shape.IsOnHost()) {
+      return "not all its operands are plain device arrays";
+    }
+    // Inside a fusion such an operand would arrive by value, and the call needs a pointer.
+    if (SkipBitcasts(operand).shape().IsScalar() &&
+        IsIntegerOrPred(SkipBitcasts(operand).shape().type())) {
+      return "it takes an integer scalar";
+    }
+  }
+  return "";
+}
+
 class SliceCapture {
  public:
-  SliceCapture(Instruction& dot, const Dataflow& dataflow, const Loops& loops,
+  SliceCapture(Instruction& hero, const Dataflow& dataflow, const Loops& loops,
                const InstructionMap<int>& positions, const PassContext& context)
-      : dot_(dot), dataflow_(dataflow), loops_(loops), positions_(positions), context_(context) {}
+      : hero_(hero), dataflow_(dataflow), loops_(loops), positions_(positions), context_(context) {}
 
-  // The instructions to fuse, operands first and the output last; only the dot if there are none.
+  // The instructions to fuse, operands first and the output last; only the hero if there are none.
   std::vector<Instruction*> Nodes() && {
     const std::vector<Instruction*> written = WritePath();
     if (!written.empty()) target_ = dataflow_.ValueOf(written.back()->operand(0));
-    for (const int side : {0, 1}) AddReadPath(side);
-    nodes_.push_back(&dot_);
+    for (int side = 0; side < hero_.operand_count(); ++side) AddReadPath(side);
+    nodes_.push_back(&hero_);
     nodes_.insert(nodes_.end(), written.begin(), written.end());
     return std::move(nodes_);
   }
 
  private:
-  // Whether the product can use `window`, which is what `access` reads or writes.
+  // Whether the hero can use `window`, which is what `access` reads or writes.
   bool Accepts(const Instruction& access, int operand, const std::optional<BufferWindow>& window) {
     const auto decline = [&](const auto&... reason) {
-      context_.Missed(access, "a kernel copies this slice for ", dot_.name(), ": ", reason...);
+      context_.Missed(access, "a kernel copies this slice for ", hero_.name(), ": ", reason...);
       return false;
     };
-    if (!window || !IsMatrixWindow(dot_, operand, *window)) {
+    if (hero_.Is(Opcode::kCustomCall)) {
+      if (const std::string_view cause = WhyNotFusible(hero_); !cause.empty())
+        return decline(cause);
+      const Shape shape =
+          (operand == BufferWindow::kResult ? hero_ : hero_.operand(operand)).shape();
+      if (!window || !IsContiguousAs(*window, shape)) return decline("it is not contiguous");
+    } else if (!window || !IsMatrixWindow(hero_, operand, *window)) {
       return decline("its rows are not evenly spaced in memory");
     }
     for (const DynamicOffset& offset : window->dynamic_offsets) {
@@ -56,25 +86,25 @@ class SliceCapture {
         return decline("its offset ", start.name(), " depends on data");
     }
     if (!IsAligned(*window)) return decline("its start is not aligned to ", kAlignment, " bytes");
-    context_.Applied(access, dot_.name(), operand == BufferWindow::kResult ? " writes" : " reads",
+    context_.Applied(access, hero_.name(), operand == BufferWindow::kResult ? " writes" : " reads",
                      " this slice in place");
     return true;
   }
 
-  bool IsOverwrittenBeforeDot(ValueId id) const {
+  bool IsOverwrittenBeforeHero(ValueId id) const {
     // A long list of uses would make this quadratic.
     constexpr size_t kMaxUses = 256;
     const std::span<const ValueUse> uses = dataflow_.UsesOf(id);
     return std::ranges::any_of(
         uses.first(std::min(uses.size(), kMaxUses)), [&](const ValueUse& use) {
           return use.user != nullptr && use.operand == 0 &&
-                 positions_[*use.user] < positions_[dot_] &&
+                 positions_[*use.user] < positions_[hero_] &&
                  (use.user->Is(Opcode::kDynamicUpdateSlice) || use.user->Is(Opcode::kScatter));
         });
   }
 
   void AddReadPath(int side) {
-    std::vector<Instruction*> path = {&dot_.operand(side)};
+    std::vector<Instruction*> path = {&hero_.operand(side)};
     while (path.back()->Is(Opcode::kBitcast)) path.push_back(&path.back()->operand(0));
     std::ranges::reverse(path);
     const Instruction& slice = *path[0];
@@ -89,9 +119,10 @@ class SliceCapture {
         !source.Is(Opcode::kDynamicUpdateSlice) && dataflow_.UsesOf(whole).size() == 1) {
       return;
     }
-    if (whole == target_ || IsOverwrittenBeforeDot(whole)) {
-      return context_.Missed(slice, "a kernel copies this slice for ", dot_.name(),
-                             ": its buffer is overwritten before the product is done");
+    if (whole == target_ || IsOverwrittenBeforeHero(whole)) {
+      return context_.Missed(slice, "a kernel copies this slice for ", hero_.name(),
+                             ": its buffer is overwritten before the ",
+                             hero_.Is(Opcode::kDot) ? "product" : "call", " is done");
     }
     std::optional<BufferWindow> window = WrappedOperation(slice).Sliced(slice);
     for (size_t i = 1; i < path.size() && window; ++i) {
@@ -105,7 +136,7 @@ class SliceCapture {
 
   std::vector<Instruction*> WritePath() {
     std::vector<Instruction*> path;
-    Instruction* value = &dot_;
+    Instruction* value = &hero_;
     for (Instruction* user = nullptr;
          (user = value->SoleUser()) != nullptr && user->Is(Opcode::kBitcast);) {
       path.push_back(value = user);
@@ -117,17 +148,16 @@ class SliceCapture {
     }
     path.push_back(update);
     const ValueId target = dataflow_.ValueOf(update->operand(0));
-    if (std::ranges::any_of(path, &Instruction::IsPinned) ||
-        dataflow_.ValueOf(dot_.operand(0)) == target ||
-        dataflow_.ValueOf(dot_.operand(1)) == target) {
-      return {};
+    if (std::ranges::any_of(path, &Instruction::IsPinned)) return {};
+    for (const Instruction& operand : hero_.operands()) {
+      if (std::ranges::count(dataflow_.ValuesOf(operand), target) > 0) return {};
     }
     std::optional<BufferWindow> window = WrappedOperation(*update).Updated();
-    if (window) window = ThroughBitcast(*window, value->shape(), dot_.shape());
+    if (window) window = ThroughBitcast(*window, value->shape(), hero_.shape());
     return Accepts(*update, BufferWindow::kResult, window) ? path : std::vector<Instruction*>();
   }
 
-  Instruction& dot_;
+  Instruction& hero_;
   const Dataflow& dataflow_;
   const Loops& loops_;
   const InstructionMap<int>& positions_;
@@ -151,7 +181,8 @@ void AddWithConstantOffsets(FusionBuilder& fusion, const std::vector<Instruction
       constants.push_back(&start);
       fusion.Add(start, /*keeps_name=*/false);
     }
-    fusion.Add(*node, /*keeps_name=*/node->Is(Opcode::kDot) && node != nodes.back());
+    const bool is_hero = node->Is(Opcode::kDot) || node->Is(Opcode::kCustomCall);
+    fusion.Add(*node, /*keeps_name=*/is_hero && node != nodes.back());
   }
 }
 
@@ -186,10 +217,12 @@ Changed FuseDynamicSlices(Module& module, const PassContext& context) {
     std::vector<std::vector<Instruction*>> captures;
     for (Instruction& instruction : computation->instructions()) {
       if (instruction.Is(Opcode::kWhile)) changed |= NoteTripCount(instruction, loops, context);
-      if (!instruction.Is(Opcode::kDot) || instruction.IsPinned() || IsHostCompute(instruction) ||
-          !MatmulOf(instruction)) {
-        continue;
-      }
+      const bool takes_pointers =
+          instruction.Is(Opcode::kDot)
+              ? MatmulOf(instruction).has_value()
+              : instruction.Is(Opcode::kCustomCall) &&
+                    ExecutionOf(instruction, loops).kind == ExecutionKind::kCustomCall;
+      if (!takes_pointers || instruction.IsPinned() || IsHostCompute(instruction)) continue;
       auto nodes = SliceCapture(instruction, dataflow, loops, positions, context).Nodes();
       if (nodes.size() > 1) captures.push_back(std::move(nodes));
     }

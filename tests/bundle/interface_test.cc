@@ -157,6 +157,53 @@ TEST(CustomCall, IsLinkedByTheUserAndGetsItsConfigUnchanged) {
               HasSubstr("custom call my-copy returned 42"));
 }
 
+TEST(CustomCall, ReadsAndWritesSlicesInPlace) {
+  const std::string text = R"(HloModule m
+    test {
+      s = (s32[], f32[3,4], f32[3,4]) parameter(0)
+      i = s32[] get-tuple-element(s), index=0
+      three = s32[] constant(3)
+      ROOT r = pred[] compare(i, three), direction=LT
+    }
+    step {
+      s = (s32[], f32[3,4], f32[3,4]) parameter(0)
+      i = s32[] get-tuple-element(s), index=0
+      in = f32[3,4] get-tuple-element(s), index=1
+      out = f32[3,4] get-tuple-element(s), index=2
+      zero = s32[] constant(0)
+      one = s32[] constant(1)
+      next = s32[] add(i, one)
+      row = f32[1,4] dynamic-slice(in, next, zero), dynamic_slice_sizes={1,4}
+      flat = f32[4] reshape(row)
+      copied = f32[4] OP
+      update = f32[1,4] reshape(copied)
+      put = f32[3,4] dynamic-update-slice(out, update, i, zero)
+      ROOT r = (s32[], f32[3,4], f32[3,4]) tuple(next, in, put)
+    }
+    ENTRY e {
+      in = f32[3,4] parameter(0)
+      zero = s32[] constant(0)
+      out = f32[3,4] custom-call(), custom_call_target="AllocateBuffer"
+      start = (s32[], f32[3,4], f32[3,4]) tuple(zero, in, out)
+      end = (s32[], f32[3,4], f32[3,4]) while(start), condition=test, body=step
+      ROOT r = f32[3,4] get-tuple-element(end), index=2
+    })";
+  const auto with = [&](const char* op) {
+    return ModuleFrom(absl::StrReplaceAll(text, {{"OP", op}}));
+  };
+  const TestBundle bundle(*Optimized(*with(R"(custom-call(flat), custom_call_target="copy")")));
+  bundle.workspace().Write("mine.cc", R"(
+    #include "backend.h"
+    #include "custom_calls.h"
+    int hloom_custom_copy(void* stream, const void* const* in, void* const* out, const char*, size_t) {
+      return cudaMemcpyAsync(out[0], in[0], 16, cudaMemcpyDeviceToDevice, cudaStream_t(stream));
+    })");
+  bundle.Build("mine.cc");
+  ASSERT_EQ(bundle.Difference(*with("copy(flat)")), std::nullopt);
+  EXPECT_EQ(bundle.Stat("kernel_launches"), 0);
+  EXPECT_EQ(bundle.Stat("device_reads"), 0);
+}
+
 // The text from `name` to the next `end`.
 std::string Section(const std::string& text, const std::string& name, const std::string& end) {
   const size_t begin = text.find(name);

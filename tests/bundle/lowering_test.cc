@@ -116,7 +116,7 @@ TEST(Unroll, DecidesAlikeBeforeAndAfterFlattening) {
   Unroll(after);
   EXPECT_EQ(KernelText(before), KernelText(after));
   EXPECT_THAT(KernelText(after), HasSubstr("#pragma unroll\n"));
-  EXPECT_THAT(KernelText(after), HasSubstr("#pragma unroll 1\n"));
+  EXPECT_THAT(KernelText(after), HasSubstr("#pragma unroll 2\n"));
 }
 
 std::string Lowered(const std::string& entry) {

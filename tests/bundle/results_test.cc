@@ -138,7 +138,7 @@ TEST(Types, AllGiveExactResults) {
 // HLOOM_BUNDLE_SEEDS=FIRST,LIMIT runs others.
 std::vector<int> Seeds() {
   int first = 0;
-  int limit = 12;
+  int limit = 16;
   if (const char* range = std::getenv("HLOOM_BUNDLE_SEEDS"))
     std::sscanf(range, "%d,%d", &first, &limit);
   std::vector<int> seeds(limit - first);
@@ -178,6 +178,34 @@ TEST_P(Sample, RunsAsInterpretedAndNeverWaits) {
 }
 
 INSTANTIATE_TEST_SUITE_P(All, Sample, ::testing::ValuesIn(CaseFilesIn("samples")), CaseName);
+
+// Constants become arguments, so that no pass can fold what a kernel should compute.
+std::vector<Literal> ConstantsAsArguments(Module& module) {
+  Computation& entry = module.entry();
+  std::vector<Literal> arguments;
+  for (Instruction* constant : entry.InstructionList()) {
+    if (!constant->Is(Opcode::kConstant) || constant->IsRoot()) continue;
+    arguments.push_back(constant->literal());
+    module.header.parameter_shapes.push_back(constant->shape());
+    entry.ReplaceAllUses(*constant, Builder::Before(*constant).Parameter(constant->shape()));
+    entry.Erase(*constant);
+  }
+  return Flattened(arguments);
+}
+
+// The interpreter's own cases, whose values XLA has confirmed: every op, and its edges.
+class InterpreterCase : public ::testing::TestWithParam<CaseFile> {};
+
+TEST_P(InterpreterCase, RunsAsInterpreted) {
+  const std::unique_ptr<Module> module = ModuleOfUnusedValues(GetParam().text);
+  const std::vector<Literal> arguments = ConstantsAsArguments(*module);
+  const TestBundle bundle(*Optimized(*module));
+  bundle.Build();
+  EXPECT_EQ(bundle.Difference(*module, arguments), std::nullopt);
+}
+
+INSTANTIATE_TEST_SUITE_P(All, InterpreterCase, ::testing::ValuesIn(CaseFilesIn("tests/eval/cases")),
+                         CaseName);
 
 }  // namespace
 }  // namespace hloom

@@ -37,21 +37,36 @@ Scalar KernelBuilder::Constant(const Literal& literal) {
   return kernel_->Add(ScalarInfo{LiteralText(literal), literal.shape.type()});
 }
 
+KernelBuilder::Made& KernelBuilder::EarlierCall(const std::string& function,
+                                                const Scalars& operands) {
+  std::string text = function;
+  for (Scalar operand : operands) StrAppend(text, " ", (*kernel_)[operand].text);
+  Made& made = calls_[std::move(text)];
+  if (!IsOpen(made.scope)) made = {};
+  return made;
+}
+
 Scalar KernelBuilder::Call(std::string_view stem, ElementType type, std::string function,
                            Scalars operands) {
-  return Append({.kind = Statement::kCall,
-                 .result = Define(stem, type),
-                 .text = std::move(function),
-                 .operands = std::move(operands)})
-      .result;
+  Made& made = EarlierCall(function, operands);
+  if (made.result != Scalar::kNone) return made.result;
+  made = {Define(stem, type), nullptr, scope_};
+  Append({.kind = Statement::kCall,
+          .result = made.result,
+          .text = std::move(function),
+          .operands = std::move(operands)});
+  return made.result;
 }
 
 Index KernelBuilder::CallForIndex(std::string_view stem, int64_t max, std::string function,
                                   Scalars operands) {
   if (max == 0) return 0;
+  Made& made = EarlierCall(function, operands);
+  if (made.variable != nullptr) return Index(*made.variable);
   const Atom& variable = kernel_->AddIndex(stem, 0, max);
+  made = {HolderOf(variable), &variable, scope_};
   Append({.kind = Statement::kCall,
-          .result = HolderOf(variable),
+          .result = made.result,
           .text = std::move(function),
           .operands = std::move(operands)});
   return Index(variable);

@@ -40,6 +40,7 @@ class KernelBuilder {
     return Constant(Literal::OfInteger(type, value));
   }
   ElementType TypeOf(Scalar scalar) const { return (*kernel_)[scalar].type; }
+  // Functions depend only on their operands, so a call that is still visible is not repeated.
   Scalar Call(std::string_view stem, ElementType type, std::string function, Scalars operands);
   // A call that gives an index from 0 to `max`.
   Index CallForIndex(std::string_view stem, int64_t max, std::string function, Scalars operands);
@@ -75,6 +76,14 @@ class KernelBuilder {
   void Comment(std::string text);
 
  private:
+  struct Made {
+    Scalar result = Scalar::kNone;
+    const Atom* variable = nullptr;
+    int scope = 0;
+  };
+
+  // Empty unless the same call has been made in a scope that is still open.
+  Made& EarlierCall(const std::string& function, const Scalars& operands);
   Statement& Append(Statement statement);
   Scalar Define(std::string_view stem, ElementType type);
   Body Nested(Emit body);
@@ -86,6 +95,7 @@ class KernelBuilder {
   int scope_ = 0;
   std::vector<bool> is_open_ = {true};
   int64_t statement_count_ = 0;
+  absl::flat_hash_map<std::string, Made> calls_;  // By their text.
 };
 
 }  // namespace hloom::cuda

@@ -83,6 +83,7 @@ struct KernelParameter {
   Source source = kOperand;
   int number = 0;  // Of an operand.
   int leaf = 0;
+  int64_t offset = 0;                // Into the scratch space.
   const Literal* literal = nullptr;  // A constant inside the kernel, to be stored as `shape`.
   Shape shape;
   // One of these is set: a pointer, or a 64-bit integer.

@@ -30,7 +30,9 @@ int FactorFor(const Statement& loop, const Size& body) {
       (count.constant() <= kMaxUnrolledAccesses && body.FitsTimes(count.constant()))) {
     return static_cast<int>(count.constant());
   }
-  return body.FitsTimes(kPartialUnroll) ? kPartialUnroll : 1;
+  int factor = kPartialUnroll;
+  while (factor > 1 && !body.FitsTimes(factor)) factor /= 2;
+  return factor;
 }
 
 Size UnrollBody(const Kernel& kernel, Body& body) {

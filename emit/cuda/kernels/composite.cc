@@ -195,7 +195,7 @@ class Composite {
       at[1][stacked[0]] = b_.Clamped("group", own, ShapeOf(2).dimension(0) - 1);
       counts.flags = {b_.Call("has_group", kPred, "CompareGe", {own, b_.Zero(kS64)})};
     }
-    const ElementType type = SumType(type_);
+    const ElementType type = SumTypeOf(op_);
     const Buffer sum = Variable(b_.Zero(type));
     IntList depth;
     for (int64_t d : roles.contracting[0]) depth.push_back(ShapeOf(0).dimension(d));

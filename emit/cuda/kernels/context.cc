@@ -51,8 +51,9 @@ Buffer KernelContext::Result(int leaf, Shape shape) {
   return entry->second;
 }
 
-Buffer KernelContext::Scratch(Shape shape) {
-  return builder_.Parameter({.source = KernelParameter::kScratch, .shape = shape}, "scratch");
+Buffer KernelContext::Scratch(Shape shape, int64_t offset) {
+  return builder_.Parameter({.source = KernelParameter::kScratch, .offset = offset, .shape = shape},
+                            kernel_.FreshName("scratch"));
 }
 
 Kernel KernelContext::Finish() && {

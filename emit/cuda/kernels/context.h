@@ -18,7 +18,7 @@ class KernelContext {
 
   // The buffer of a result leaf, addressed as `shape`.
   Buffer Result(int leaf, Shape shape);
-  Buffer Scratch(Shape shape);
+  Buffer Scratch(Shape shape, int64_t offset = 0);
 
   Kernel Finish() &&;
 

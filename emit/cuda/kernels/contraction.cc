@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "emit/cuda/kernels/reducer.h"
 #include "emit/cuda/kernels/windows.h"
 #include "graph/analysis/matmul.h"
 #include "graph/analysis/views.h"
@@ -21,44 +20,25 @@ bool HasMinorAmong(Shape shape, const IntList& dimensions) {
   return !order.empty() && std::ranges::count(dimensions, order.back()) > 0;
 }
 
-int64_t GroupCount(const Instruction& op, AttributeKey<int64_t> key) {
-  return std::max<int64_t>(op.Get(key), 1);
-}
-
 }  // namespace
 
-Contraction::Contraction(const Instruction& op) : op_(&op) {
-  const Shape result = op.shape();
+Contraction::Contraction(const Instruction& op) : op_(&op), size_(op) {
   if (op.Is(Opcode::kDot)) {
     const DotRoles roles(op);
     int64_t next = 0;
     const auto take = [&](size_t count, IntList& dimensions) {
       while (dimensions.size() < count) dimensions.push_back(next++);
-      return Product(ExtentsOf(result, dimensions));
     };
-    batches_ = take(roles.batch[0].size(), batch_dimensions_);
-    for (int side : {0, 1}) {
-      free_extents_[side] = take(roles.free[side].size(), free_dimensions_[side]);
-    }
+    take(roles.batch[0].size(), batch_dimensions_);
+    for (int side : {0, 1}) take(roles.free[side].size(), free_dimensions_[side]);
     depth_ = ExtentsOf(op.operand(0).shape(), roles.contracting[0]);
     return;
   }
   const DimLabels& labels = op.Get(attr::kDimLabels);
-  batches_ = GroupCount(op, attr::kFeatureGroupCount) * GroupCount(op, attr::kBatchGroupCount);
-  free_dimensions_ = {PhysicalOrder(result), {labels.output.feature}};
+  free_dimensions_ = {PhysicalOrder(op.shape()), {labels.output.feature}};
   std::erase(free_dimensions_[0], labels.output.feature);
-  free_extents_ = {Product(ExtentsOf(result, free_dimensions_[0])),
-                   result.dimension(labels.output.feature) / batches_};
   depth_ = WindowSizes(op);
   depth_.push_back(op.operand(1).shape().dimension(labels.kernel.feature));
-}
-
-ElementType Contraction::sum_type() const {
-  ElementType type = SumType(op_->shape().type());
-  for (const Instruction& operand : op_->operands()) {
-    if (IsFloat(type) && operand.shape().type() == ElementType::kF64) type = ElementType::kF64;
-  }
-  return type;
 }
 
 bool Contraction::RunsAlongDepth(int side) const {
@@ -81,7 +61,7 @@ IndexList Contraction::ResultIndex(const Index& batch, const std::array<Index, 2
   };
   spread(batch, batch_dimensions_);
   spread(free[0], free_dimensions_[0]);
-  spread(op_->Is(Opcode::kDot) ? free[1] : batch * free_extents_[1] + free[1], free_dimensions_[1]);
+  spread(op_->Is(Opcode::kDot) ? free[1] : batch * size_.columns + free[1], free_dimensions_[1]);
   return index;
 }
 
@@ -122,7 +102,7 @@ Scalar Contraction::ConvolutionFactor(Elements& elements, int side, const IndexL
   GuardedIndex tap = InWindow(*op_, ExtentsOf(operand.shape(), labels.input.spatial), place, term);
   for (size_t i = 0; int64_t d : labels.input.spatial) index[d] = tap.index[i++];
   const auto group = [&](AttributeKey<int64_t> key) {
-    return GroupCount(*op_, key) > 1 ? output_feature / free_extents_[1] : Index(0);
+    return op_->Get(key) > 1 ? output_feature / size_.columns : Index(0);
   };
   index[labels.input.feature] = group(attr::kFeatureGroupCount) * depth_.back() + feature;
   index[labels.input.batch] =

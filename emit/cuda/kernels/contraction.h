@@ -4,6 +4,7 @@
 #include <array>
 
 #include "emit/cuda/kernels/elements.h"
+#include "graph/analysis/kernel_support.h"
 
 namespace hloom::cuda {
 
@@ -11,11 +12,11 @@ class Contraction {
  public:
   explicit Contraction(const Instruction& op);
 
-  int64_t batches() const { return batches_; }
+  int64_t batches() const { return size_.batches; }
   // Side 0 is the left factor, whose free extent is the rows; side 1 gives the columns.
-  int64_t free_extent(int side) const { return free_extents_[side]; }
+  int64_t free_extent(int side) const { return side == 0 ? size_.rows : size_.columns; }
   const IntList& depth() const { return depth_; }  // The extents that are summed over.
-  ElementType sum_type() const;
+  ElementType sum_type() const { return SumTypeOf(*op_); }
   // Whether neighbours in memory differ in depth, rather than in row or column.
   bool RunsAlongDepth(int side) const;
   // The side along whose free extent the result's elements are neighbours.
@@ -30,8 +31,7 @@ class Contraction {
                            IndexList term) const;
 
   const Instruction* op_;
-  int64_t batches_ = 1;
-  std::array<int64_t, 2> free_extents_ = {1, 1};
+  ProductExtents size_;
   IntList depth_;
   // Of the result, major first. A convolution's batches are its groups, which divide its features.
   IntList batch_dimensions_;

@@ -72,6 +72,7 @@ Elements::Elements(KernelBuilder& builder, const Instruction* outer, Source sour
     : builder_(&builder), outer_(outer), source_(std::move(source)), depth_(depth) {}
 
 bool Elements::IsSource(const Instruction& node) const {
+  if (supplied_.contains(&node)) return true;
   return outer_ == nullptr || HasBody(*outer_) ? node.Is(kParameter) : &node != outer_;
 }
 
@@ -210,6 +211,7 @@ Scalar Elements::FromTable(const Read& read) {
 Scalar Elements::FromScratch(const Read& read) {
   const Instruction& op = *read.node;
   if (const Literal* splat = SplatOf(op)) return builder_->Constant(*splat);
+  if (const auto own = supplied_.find(&op); own != supplied_.end()) return own->second(read);
   if (IsSource(op)) return source_(read);
   if (op.Is(kConstant)) return FromTable(read);
   if (HasBody(op)) {

@@ -47,6 +47,8 @@ class Elements {
   Scalar AtPosition(const Instruction& node, const Index& position, int leaf = 0);
   // Within the current scope, every read of the node gives these values, one for each leaf.
   void Fix(const Instruction& node, Scalars values);
+  // Makes the node a source, with its own supplier.
+  void Supply(const Instruction& node, Source source) { supplied_[&node] = std::move(source); }
   Scalars Apply(const Computation& function, const Scalars& arguments);
   // The clamped starts of a dynamic-slice or a dynamic-update-slice.
   IndexList StartsOf(const Instruction& slice);
@@ -73,6 +75,7 @@ class Elements {
   int depth_;
   absl::flat_hash_map<Read, std::pair<Scalar, int>> computed_;  // With its scope.
   absl::flat_hash_map<const Instruction*, Known> fixed_;
+  absl::flat_hash_map<const Instruction*, Source> supplied_;
 };
 
 // The elements of `to` that lie in the same bytes as those of an array of `from`. `part` counts

@@ -58,6 +58,15 @@ std::vector<Part> PartsOf(KernelContext& context, int launch) {
     return {SortPart(context, *op, launch)};
   }
   std::vector<Part> parts;
+  const std::vector<SplitProduct> split_products = SplitProductsOf(instruction);
+  for (const SplitProduct& product : split_products) {
+    if (launch == 0) {
+      parts.push_back(PartialSumsPart(context, product));
+    } else {
+      ReadFromPartialSums(context, product);
+    }
+  }
+  if (!parts.empty()) return parts;
   if (instruction.Is(Opcode::kCopyStart)) {
     std::vector<Output> outputs;
     for (int leaf = 0; leaf < instruction.operand(0).shape().leaf_count(); ++leaf) {
@@ -70,6 +79,7 @@ std::vector<Part> PartsOf(KernelContext& context, int launch) {
   for (const KernelMember& member : form.members()) {
     std::vector<Output> outputs;
     for (int leaf : member.outputs) outputs.push_back({leaf, form.outputs()[leaf]});
+    const size_t first_part = parts.size();
     switch (member.kind) {
       case KernelMember::kLoop:
         AddLoopParts(context, outputs, parts);
@@ -83,6 +93,9 @@ std::vector<Part> PartsOf(KernelContext& context, int launch) {
       case KernelMember::kScatter:
         parts.push_back(ScatterPart(context, *member.heroes[0], outputs));
         break;
+    }
+    for (size_t i = first_part; form.members().size() > 1 && i < parts.size(); ++i) {
+      parts[i].description.insert(0, Provenance(*outputs[0].source.value) + ": ");
     }
   }
   return parts;

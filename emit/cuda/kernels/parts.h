@@ -2,9 +2,9 @@
 // to its context, and copies all else.
 #pragma once
 
-#include "absl/container/flat_hash_set.h"
 #include "emit/cuda/kernels/context.h"
 #include "graph/analysis/kernel_form.h"
+#include "graph/analysis/kernel_support.h"
 
 namespace hloom::cuda {
 
@@ -50,6 +50,9 @@ Part LoopPart(KernelContext& context, const Sweep& sweep, int lanes);
 // Nothing unless an aligned node has that form, at a size that repays tiles in shared memory.
 std::optional<Part> TransposePart(KernelContext& context, const Sweep& sweep, const Survey& survey);
 std::optional<Part> ProductPart(KernelContext& context, const Sweep& sweep, const Survey& survey);
+// The two launches of a split product: the part that writes its partial sums, and their use.
+Part PartialSumsPart(KernelContext& context, const SplitProduct& product);
+void ReadFromPartialSums(KernelContext& context, const SplitProduct& product);
 
 Part ReductionPart(KernelContext& context, const std::vector<const Instruction*>& heroes,
                    const std::vector<Output>& outputs);

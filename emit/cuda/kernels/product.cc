@@ -13,14 +13,19 @@ namespace {
 constexpr int kSide = 16;
 constexpr int kSlabDepth = 16;
 constexpr int kMaxOwned = 4;
-constexpr int64_t kMinFreeExtent = 4;
-constexpr int64_t kMinDepth = 8;
 static_assert(kSide * kSide == kBlockThreads && kSide * kSlabDepth == kBlockThreads);
 
 class TiledProduct {
  public:
-  TiledProduct(KernelContext& context, Sweep sweep, const Instruction& hero)
-      : context_(&context), sweep_(std::move(sweep)), hero_(&hero), product_(hero) {
+  // Takes one split's sum for the result element at a position.
+  using Finish = std::function<void(const Index& split, const Index& position, Scalar sum)>;
+
+  TiledProduct(KernelContext& context, const Instruction& hero, int64_t splits, Finish finish)
+      : context_(&context),
+        hero_(&hero),
+        product_(hero),
+        splits_(splits),
+        finish_(std::move(finish)) {
     const int most = ByteWidth(product_.sum_type()) > 8 ? kMaxOwned / 2 : kMaxOwned;
     for (int side : {0, 1}) {
       while (owned_[side] < most && Edge(side) < product_.free_extent(side)) owned_[side] *= 2;
@@ -32,10 +37,13 @@ class TiledProduct {
     }
   }
 
-  int Edge(int side) const { return kSide * owned_[side]; }
-  IntList Grid() const {
-    return {product_.batches(), CeilDivide(product_.free_extent(0), Edge(0)),
-            CeilDivide(product_.free_extent(1), Edge(1))};
+  Part AsPart() const {
+    const int64_t depth = Product(product_.depth());
+    return {Product(Grid()),
+            StrCat("Products of ", product_.free_extent(0), " x ", depth, " by ", depth, " x ",
+                   product_.free_extent(1), ", in tiles of ", Edge(0), " x ", Edge(1),
+                   splits_ > 1 ? StrCat(" and ", splits_, " partial sums") : ""),
+            *this};
   }
 
   void operator()(const Index& block) const {
@@ -48,39 +56,57 @@ class TiledProduct {
     const Buffer sums = b.Allocate(BufferSpace::kLocal, "sums", type, {owned_[0], owned_[1]});
     ForEachOwned([&](const IndexList& own) { b.Store(sums, own, b.Zero(type)); });
 
-    b.For("slab", CeilDivide(Product(product_.depth()), kSlabDepth), [&](const Index& slab) {
-      for (int side : {0, 1}) FillSlab(slabs[side], side, tile, slab);
+    const int64_t steps = CeilDivide(Product(product_.depth()), kSlabDepth * splits_);
+    b.For("slab", steps, [&](const Index& step) {
+      for (int side : {0, 1}) FillSlab(slabs[side], side, tile, tile[3] * steps + step);
       b.Barrier();
-      b.For("k", kSlabDepth, [&](const Index& k) {
-        ForEachOwned([&](const IndexList& own) {
-          b.Store(sums, own,
-                  b.Call("sum", type, "MultiplyAdd",
-                         {b.Load(slabs[0], {k, InTile(0, own)}),
-                          b.Load(slabs[1], {k, InTile(1, own)}), b.Load(sums, own)}));
-        });
-      });
+      b.For("k", kSlabDepth, [&](const Index& k) { AddOuterProduct(slabs, k, sums); });
       b.Barrier();
     });
 
     ForEachOwned([&](const IndexList& own) {
       const auto within = [&](int side, KernelBuilder::EmitAt body) {
-        b.Within(side == 0 ? "row" : "column", tile[1 + side] * Edge(side) + InTile(side, own),
-                 product_.free_extent(side), body);
+        b.Within(side == 0 ? "row" : "column",
+                 tile[1 + side] * Edge(side) + InTile(side, own[side]), product_.free_extent(side),
+                 body);
       };
       within(0, [&](const Index& row) {
         within(1, [&](const Index& column) {
-          context_->elements().Fix(*hero_, {b.Convert(b.Load(sums, own), hero_->shape().type())});
-          sweep_.visit(
-              Linearize(product_.ResultIndex(tile[0], {row, column}), hero_->shape().Strides()));
+          const IndexList index = product_.ResultIndex(tile[0], {row, column});
+          finish_(tile[3], Linearize(index, hero_->shape().Strides()), b.Load(sums, own));
         });
       });
     });
   }
 
  private:
-  Index InTile(int side, const IndexList& own) const {
+  int Edge(int side) const { return kSide * owned_[side]; }
+  IntList Grid() const {
+    return {product_.batches(), CeilDivide(product_.free_extent(0), Edge(0)),
+            CeilDivide(product_.free_extent(1), Edge(1)), splits_};
+  }
+
+  Index InTile(int side, const Index& own) const {
     const Index& thread = context_->builder().thread();
-    return own[side] * kSide + (side == product_.MinorSide() ? thread % kSide : thread / kSide);
+    return own * kSide + (side == product_.MinorSide() ? thread % kSide : thread / kSide);
+  }
+
+  void AddOuterProduct(const std::array<Buffer, 2>& slabs, const Index& k, Buffer sums) const {
+    KernelBuilder& b = context_->builder();
+    const ElementType type = product_.sum_type();
+    std::array<Buffer, 2> factors{};
+    for (int side : {0, 1}) {
+      factors[side] = b.Allocate(BufferSpace::kLocal, side == 0 ? "a" : "b", type, {owned_[side]});
+      b.Lanes(owned_[side], [&](const Index& own) {
+        b.Store(factors[side], {own}, b.Load(slabs[side], {k, InTile(side, own)}));
+      });
+    }
+    ForEachOwned([&](const IndexList& own) {
+      b.Store(
+          sums, own,
+          b.Call("sum", type, "MultiplyAdd",
+                 {b.Load(factors[0], {own[0]}), b.Load(factors[1], {own[1]}), b.Load(sums, own)}));
+    });
   }
 
   void ForEachOwned(absl::FunctionRef<void(const IndexList&)> visit) const {
@@ -115,9 +141,10 @@ class TiledProduct {
   }
 
   KernelContext* context_;
-  Sweep sweep_;
   const Instruction* hero_;
   Contraction product_;
+  int64_t splits_;
+  Finish finish_;
   std::array<int, 2> owned_ = {1, 1};  // Rows and columns for each thread.
 };
 
@@ -125,21 +152,36 @@ class TiledProduct {
 
 std::optional<Part> ProductPart(KernelContext& context, const Sweep& sweep, const Survey& survey) {
   for (const Instruction* node : survey.aligned) {
-    if (!node->Is(Opcode::kDot) && !node->Is(Opcode::kConvolution)) continue;
-    const Contraction product(*node);
-    const int64_t depth = Product(product.depth());
-    if (std::min(product.free_extent(0), product.free_extent(1)) < kMinFreeExtent ||
-        depth < kMinDepth) {
-      continue;
-    }
-    const TiledProduct tiled(context, sweep, *node);
-    return Part{
-        Product(tiled.Grid()),
-        StrCat("Products of ", product.free_extent(0), " x ", depth, " by ", depth, " x ",
-               product.free_extent(1), ", in tiles of ", tiled.Edge(0), " x ", tiled.Edge(1)),
-        tiled};
+    if (!IsTiledProduct(*node)) continue;
+    const auto finish = [=, &context](const Index&, const Index& position, Scalar sum) {
+      context.elements().Fix(*node, {context.builder().Convert(sum, node->shape().type())});
+      sweep.visit(position);
+    };
+    return TiledProduct(context, *node, 1, finish).AsPart();
   }
   return std::nullopt;
+}
+
+Part PartialSumsPart(KernelContext& context, const SplitProduct& product) {
+  const Buffer sums = context.Scratch(product.partial_sums, product.scratch_offset);
+  const auto store = [=, &context](const Index& split, const Index& position, Scalar sum) {
+    context.builder().Store(sums, {split, position}, sum);
+  };
+  return TiledProduct(context, *product.op, product.partial_sums.dimension(0), store).AsPart();
+}
+
+void ReadFromPartialSums(KernelContext& context, const SplitProduct& product) {
+  const Buffer sums = context.Scratch(product.partial_sums, product.scratch_offset);
+  context.elements().Supply(*product.op, [=, &b = context.builder()](const Read& read) {
+    const ElementType type = product.partial_sums.type();
+    const Index position = Linearize(read.index, read.shape().Strides());
+    const Buffer total = b.Variable("total", b.Zero(type));
+    b.For("split", product.partial_sums.dimension(0), [&](const Index& split) {
+      b.Store(total, {},
+              b.Call("sum", type, "Add", {b.Load(total), b.Load(sums, {split, position})}));
+    });
+    return b.Convert(b.Load(total), read.shape().type());
+  });
 }
 
 }  // namespace hloom::cuda

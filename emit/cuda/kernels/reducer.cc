@@ -1,6 +1,7 @@
 #include "emit/cuda/kernels/reducer.h"
 
 #include "emit/cuda/spelling.h"
+#include "graph/analysis/kernel_support.h"
 
 namespace hloom::cuda {
 
@@ -12,16 +13,11 @@ std::optional<Opcode> SoleOpOf(const Computation& function) {
   return is_sole ? std::optional(root.opcode()) : std::nullopt;
 }
 
-ElementType SumType(ElementType type) {
-  return IsFloat(type) && BitWidth(type) < 32 ? ElementType::kF32 : type;
-}
-
 Reducer::Reducer(Elements& elements, const Instruction& op)
     : elements_(&elements), op_(&op), sole_op_(SoleOpOf(op.callee())) {}
 
 ElementType Reducer::type(int i) const {
-  const ElementType result = op_->shape().leaf(i).type();
-  return sole_op_ ? SumType(result) : result;
+  return sole_op_ ? SumTypeOf(*op_) : op_->shape().leaf(i).type();
 }
 
 bool Reducer::StartsNeutral() const {

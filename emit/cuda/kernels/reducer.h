@@ -7,8 +7,6 @@ namespace hloom::cuda {
 
 // The opcode, if the function is one commutative op on its two parameters.
 std::optional<Opcode> SoleOpOf(const Computation& function);
-// Narrow floats are summed in f32.
-ElementType SumType(ElementType type);
 
 class Reducer {
  public:

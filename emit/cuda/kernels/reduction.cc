@@ -14,8 +14,11 @@ namespace {
 constexpr int64_t kMaxPartialBytes = 32 << 10;
 // On a full device, a thread should have this many loads to make before it combines.
 constexpr int64_t kVectorsPerThread = 4;
-// A team's neighbours together read at least a whole 32-byte sector.
-constexpr int kMinColumnThreads = 8;
+// What a block reads of each row in a column reduction: a whole memory transaction, or half of one
+// if there would be too few blocks.
+constexpr int64_t kSegmentBytes = 64;
+// A column's team first combines down to this many threads, and then to one.
+constexpr int kSubteams = 8;
 
 int PowerOfTwoWithin(int64_t most) {
   return static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(most, 1, kBlockThreads)));
@@ -43,7 +46,8 @@ class Reduction {
     full_outputs_wait_ = StagesNeededBy(swept) == stages_.size();
     swept.insert(swept.end(), heroes.begin(), heroes.end());
     const Survey survey(context.elements(), swept);
-    ChooseTeams(LanesDividing(space_.extents.back(), survey.Lanes()), running_bytes);
+    ChooseTeams(LanesDividing(space_.extents.back(), survey.Lanes()), survey.narrowest_bytes,
+                running_bytes);
   }
 
   int64_t Blocks() const { return CeilDivide(Slots(), kBlockThreads / team_); }
@@ -75,9 +79,10 @@ class Reduction {
   }
 
  private:
+  using Buffers = std::vector<Buffer>;
   struct Running {
     Reducer reducer;
-    std::vector<Buffer> values;  // One element for each kept lane.
+    Buffers values;  // One element for each kept lane.
   };
   struct Step {
     Index position;   // In the input.
@@ -104,7 +109,7 @@ class Reduction {
   }
 
   // No team is larger than its work, so each of its threads has at least one element.
-  void ChooseTeams(int lanes, int64_t running_bytes) {
+  void ChooseTeams(int lanes, int element_bytes, int64_t running_bytes) {
     lanes_ = lanes;
     if (space_.minor_is_reduced) {
       const int64_t vectors = space_.reduced / lanes_;
@@ -114,12 +119,12 @@ class Reduction {
       if (running_bytes * kBlockThreads / kWarpSize > kMaxPartialBytes) team_ = 1;
       return;
     }
-    const int most = std::min(PowerOfTwoWithin(space_.reduced), kBlockThreads / kMinColumnThreads);
-    while (lanes_ > 1 && (Slots() * most < kThreadsToFillDevice / kVectorsPerThread ||
-                          running_bytes * lanes_ * kBlockThreads > kMaxPartialBytes)) {
-      lanes_ /= 2;
-    }
-    team_ = std::min(most, PowerOfTwoWithin(2 * kThreadsToFillDevice / Slots()));
+    while (lanes_ > 1 && running_bytes * lanes_ * kBlockThreads > kMaxPartialBytes) lanes_ /= 2;
+    const bool is_wide = space_.kept * element_bytes / kSegmentBytes >= kBlockThreads / 2;
+    const int64_t segment_threads = kSegmentBytes / (is_wide ? 1 : 2) / (lanes_ * element_bytes);
+    team_ = PowerOfTwoWithin(std::min({space_.reduced / kVectorsPerThread,
+                                       kBlockThreads / std::max<int64_t>(segment_threads, 1),
+                                       2 * kThreadsToFillDevice / Slots()}));
     while (team_ * 2 <= PowerOfTwoWithin(space_.reduced) && team_ * 2 * Slots() <= kBlockThreads) {
       team_ *= 2;
     }
@@ -241,31 +246,38 @@ class Reduction {
   void CombineColumns() {
     if (team_ == 1) return;
     KernelBuilder& b = context_->builder();
-    std::vector<std::vector<Buffer>> partials;
+    std::vector<Buffers> partials;
     for (const Running& running : running_) {
       partials.push_back(
           running.reducer.Allocate(BufferSpace::kShared, {lanes_, team_, kBlockThreads / team_}));
     }
     const auto for_each_value = [&](auto visit) {
       b.Lanes(lanes_, [&](const Index& lane) {
-        for (size_t i = 0; i < running_.size(); ++i) visit(running_[i], partials[i], lane);
+        for (size_t i = 0; i < running_.size(); ++i) {
+          visit(running_[i].reducer, running_[i].values, partials[i], lane);
+        }
       });
     };
-    for_each_value([&](const Running& own, const std::vector<Buffer>& shared, const Index& lane) {
-      own.reducer.Store(shared, {lane, rank_, team_in_block_},
-                        own.reducer.Load(own.values, {lane}));
-    });
-    b.Barrier();
-    b.If({{{rank_, 1}}}, [&] {
-      b.For("other", team_ - 1, [&](const Index& other) {
-        for_each_value(
-            [&](const Running& own, const std::vector<Buffer>& shared, const Index& lane) {
-              const Scalars theirs = own.reducer.Load(shared, {lane, other + 1, team_in_block_});
-              own.reducer.Store(own.values, {lane},
-                                own.reducer.Combine(own.reducer.Load(own.values, {lane}), theirs));
-            });
+    for (int holders = team_, next = 0; holders > 1; holders = next) {
+      next = holders > kSubteams ? kSubteams : 1;
+      b.If({{{rank_ - next, holders - next}}}, [&] {
+        for_each_value([&](const Reducer& reducer, const Buffers& own, const Buffers& shared,
+                           const Index& lane) {
+          reducer.Store(shared, {lane, rank_, team_in_block_}, reducer.Load(own, {lane}));
+        });
       });
-    });
+      b.Barrier();
+      b.If({{{rank_, next}}}, [&] {
+        b.For("other", holders / next - 1, [&](const Index& other) {
+          for_each_value([&](const Reducer& reducer, const Buffers& own, const Buffers& shared,
+                             const Index& lane) {
+            const Scalars theirs =
+                reducer.Load(shared, {lane, (other + 1) * next + rank_, team_in_block_});
+            reducer.Store(own, {lane}, reducer.Combine(reducer.Load(own, {lane}), theirs));
+          });
+        });
+      });
+    }
   }
 
   // Only row reductions depend on each other, so all of a column reduction's heroes are running.

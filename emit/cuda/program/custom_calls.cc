@@ -25,8 +25,8 @@ BundleFile CustomCalls::Header() const {
  * files in HLOOM_CUSTOM_SOURCES or link them with the library.
  *
  * Each queues its work on `stream`, a cudaStream_t, and returns 0; anything else fails the run.
- * Tuples are flattened depth first, and a token or an empty array is null. `config` is the
- * instruction's backend_config. */
+ * Tuples are flattened depth first, and a token or an empty array is null. Buffers are aligned to 16
+ * bytes. `config` is the instruction's backend_config. */
 #pragma once
 
 #include <stddef.h>

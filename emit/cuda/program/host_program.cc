@@ -6,6 +6,7 @@
 #include "emit/cuda/program/library_calls.h"
 #include "emit/cuda/program/signature.h"
 #include "graph/analysis/execution.h"
+#include "graph/analysis/sliced_call.h"
 #include "graph/check.h"
 #include "graph/source.h"
 
@@ -81,6 +82,7 @@ class ProgramWriter {
       if (!values_.NeedsVariable(id)) continue;
       out_.Line(NameOf(dataflow_[id].shape.type()), " ", values_.Held(id), " = {};");
     }
+    for (const std::string& trip : trips_) out_.Line("int ", trip, " = 0;");
   }
 
   // Returns the name of the table.
@@ -124,7 +126,7 @@ class ProgramWriter {
     out_.Line("/*arena_bytes=*/", planned_.plan.temp_bytes(), ",");
     out_.Line("/*host_arena_bytes=*/", planned_.plan.host_temp_bytes(), ",");
     out_.Line("kConstantData, /*constant_bytes=*/", resources_.constants.bytes().size(), ",");
-    out_.Line("/*transfer_events=*/", events_.size(), ",");
+    out_.Line("/*transfer_events=*/", event_count_, ",");
     out_.Line("/*uses_blas=*/", uses_blas_ ? "true" : "false", ",");
     out_.Line("[](const Run& run) { Steps(run).", FunctionName(planned_.module.entry()), "(); },");
     out_.Close(";");
@@ -218,7 +220,7 @@ class ProgramWriter {
       case KernelParameter::kResult:
         return values_.Address(dataflow_.ValueOf(instruction, parameter.leaf));
       case KernelParameter::kScratch:
-        return values_.Address(planned_.plan.ScratchOf(instruction));
+        return values_.Address(planned_.plan.ScratchOf(instruction), parameter.offset);
       default:
         return values_.ConstantAddress(*parameter.literal, parameter.shape);
     }
@@ -250,13 +252,15 @@ class ProgramWriter {
   void MultiplyMatrices(const Instruction& instruction) {
     uses_blas_ = true;
     const Matmul matmul = MatmulOf(instruction).value();
+    const Slice workspace = planned_.plan.ScratchOf(instruction);
     GemmCall call = GemmCallFor(instruction, matmul, options_.tf32);
+    call.fields.push_back(StrCat("/*workspace_bytes=*/", workspace.bytes));
     Texts arguments;
     AppendBraced(arguments, std::move(call.fields));
     for (const BufferWindow* window : {call.a, call.b, &matmul.result.window}) {
       arguments.push_back(values_.Address(instruction, *window, dataflow_.ValueOf(instruction)));
     }
-    arguments.push_back(values_.Address(planned_.plan.ScratchOf(instruction)));
+    arguments.push_back(values_.Address(workspace));
     out_.List("MultiplyMatrices(", arguments, ");");
   }
 
@@ -269,13 +273,39 @@ class ProgramWriter {
     const ValueId source = dataflow_.ValueOf(instruction.operand(transfer.source.operand));
     const bool from_host =
         transfer.from_host && planned_.plan.SliceOf(source).kind != AllocationKind::kConstant;
-    Texts fields = {std::string(CopyKind(from_host, transfer.to_host)),
-                    values_.Address(instruction, transfer.destination, result),
-                    values_.Address(instruction, transfer.source, result)};
-    std::ranges::move(TransferExtentFields(transfer), std::back_inserter(fields));
-    if (!instruction.HasTrait(kAsyncStart)) return out_.List("TransferNow({", fields, "});");
-    const size_t event = events_.try_emplace(&instruction, events_.size()).first->second;
-    out_.List(StrCat("StartTransfer(", event, ", {"), fields, "});");
+    const auto write = [&](const std::string& call, std::string to, std::string from) {
+      Texts fields = {std::string(CopyKind(from_host, transfer.to_host)), std::move(to),
+                      std::move(from)};
+      std::ranges::move(TransferExtentFields(transfer), std::back_inserter(fields));
+      out_.List(call + "{", fields, "});");
+    };
+    const bool is_async = instruction.HasTrait(kAsyncStart);
+    const Prefetch* prefetch = is_async ? values_.PrefetchInto(result) : nullptr;
+    if (prefetch == nullptr) {
+      if (is_async) events_[&instruction] = StrCat(event_count_++);
+      return write(
+          is_async ? StrCat("StartTransfer(", events_[&instruction], ", ") : "TransferNow(",
+          values_.Address(instruction, transfer.destination, result),
+          values_.Address(instruction, transfer.source, result));
+    }
+
+    const std::string trip = values_.TripOf(*prefetch->loop);
+    const std::string offsets = StrCat("kOffsets", event_count_);
+    Texts bytes;
+    for (int64_t offset : prefetch->source_offsets) {
+      bytes.push_back(StrCat((transfer.source.offset + offset) * ByteWidth(transfer.source.type)));
+    }
+    out_.Line("// Each trip loads the next one's slice, and the first its own too.");
+    out_.List(StrCat("static constexpr int64_t ", offsets, "[] = {"), bytes, "};");
+    out_.Open("for (int t = ", trip, " == 0 ? 0 : ", trip, " + 1; t <= ", trip, " + 1 && t < ",
+              bytes.size(), "; ++t)");
+    write(
+        StrCat("StartTransfer(", event_count_, " + t % 2, "),
+        StrCat(values_.Address(planned_.plan.SliceOf(result)), " + t % 2 * ", prefetch->slot_bytes),
+        StrCat(values_.Address(source), " + ", offsets, "[t]"));
+    out_.Close();
+    events_[&instruction] = StrCat(event_count_, " + ", trip, " % 2");
+    event_count_ += 2;
   }
 
   void AwaitTransfer(const Instruction& done) {
@@ -283,14 +313,27 @@ class ProgramWriter {
     if (event != events_.end()) out_.Line("AwaitTransfer(", event->second, ");");
   }
 
-  void CallCustom(const Instruction& call) {
+  void CallCustom(const Instruction& instruction) {
+    const std::optional<SlicedCall> sliced = SlicedCallOf(instruction);
+    const Instruction& call = sliced ? *sliced->call : instruction;
     const std::string& target = call.Get(attr::kCustomCallTarget);
+    const auto add_leaves = [&](const Instruction& value, Texts& addresses) {
+      for (ValueId id : dataflow_.ValuesOf(value)) addresses.push_back(values_.Address(id));
+    };
     Texts operands;
-    for (const Instruction& operand : call.operands()) {
-      for (ValueId id : dataflow_.ValuesOf(operand)) operands.push_back(values_.Address(id));
+    for (int i = 0; i < call.operand_count(); ++i) {
+      if (sliced) {
+        operands.push_back(values_.Address(instruction, sliced->operands[i], kNoValue));
+      } else {
+        add_leaves(call.operand(i), operands);
+      }
     }
     Texts results;
-    for (ValueId id : dataflow_.ValuesOf(call)) results.push_back(values_.Address(id));
+    if (sliced && sliced->result) {
+      results = {values_.Address(instruction, *sliced->result, dataflow_.ValueOf(instruction))};
+    } else {
+      add_leaves(instruction, results);
+    }
     Texts arguments = {resources_.custom_calls.FunctionFor(target), StringLiteral(target)};
     AppendBraced(arguments, std::move(operands));
     AppendBraced(arguments, std::move(results));
@@ -315,7 +358,12 @@ class ProgramWriter {
     for (int leaf : counters) {
       out_.Line(held(body.parameter(0), leaf), " = ", held(loop.operand(0), leaf), ";");
     }
-    out_.Open("while (true)");
+    if (const std::string trip = values_.TripOf(loop); trip.empty()) {
+      out_.Open("while (true)");
+    } else {
+      out_.Open("for (", trip, " = 0;; ++", trip, ")");
+      trips_.push_back(trip);
+    }
     RunCallee(loop.while_condition());
     out_.Line("if (!", values_.ValueOf(loop.while_condition().root()), ") break;");
     RunCallee(body);
@@ -353,7 +401,9 @@ class ProgramWriter {
   ProgramResources& resources_;
   HostValues values_;
   CodeWriter out_;
-  absl::flat_hash_map<const Instruction*, size_t> events_;  // By async start.
+  absl::flat_hash_map<const Instruction*, std::string> events_;  // By async start.
+  int event_count_ = 0;
+  Texts trips_;
   bool uses_blas_ = false;
   Texts errors_;
 };

@@ -13,6 +13,26 @@ std::string Plus(const std::string& base, int64_t offset) {
 
 }  // namespace
 
+HostValues::HostValues(const PlannedModule& planned, ConstantPool& constants)
+    : planned_(&planned), constants_(&constants) {
+  for (const Instruction* step : planned.plan.steps()) {
+    std::optional<Prefetch> prefetch = PrefetchOf(*step, planned.dataflow, planned.loops);
+    if (!prefetch) continue;
+    prefetching_loops_.insert(prefetch->loop);
+    Prefetch& entry = prefetches_[prefetch->result];
+    entry = *std::move(prefetch);
+  }
+}
+
+const Prefetch* HostValues::PrefetchInto(ValueId result) const {
+  const auto found = prefetches_.find(planned_->dataflow.Owner(result));
+  return found == prefetches_.end() ? nullptr : &found->second;
+}
+
+std::string HostValues::TripOf(const Instruction& loop) const {
+  return prefetching_loops_.contains(&loop) ? StrCat("trip", loop.while_body().id()) : "";
+}
+
 std::string HostValues::Address(const Slice& slice, int64_t offset) const {
   offset += slice.offset;
   switch (slice.kind) {
@@ -32,11 +52,14 @@ std::string HostValues::Address(const Slice& slice, int64_t offset) const {
   }
 }
 
-std::string HostValues::Address(ValueId id) const {
+std::string HostValues::Address(ValueId id, int64_t offset) const {
   const Slice slice = planned_->plan.SliceOf(id);
   // The copies pass gives memory to each host scalar that needs it.
   HLOOM_CHECK(slice.kind != AllocationKind::kNone || !HoldsData(planned_->dataflow[id]));
-  return Address(slice);
+  const Prefetch* prefetch = PrefetchInto(id);
+  if (prefetch == nullptr) return Address(slice, offset);
+  return StrCat(Address(slice, offset), " + ", TripOf(*prefetch->loop), " % 2 * ",
+                prefetch->slot_bytes);
 }
 
 std::string HostValues::Address(const Instruction& instruction, const BufferWindow& window,
@@ -44,10 +67,8 @@ std::string HostValues::Address(const Instruction& instruction, const BufferWind
   const ValueId id = window.operand == BufferWindow::kResult
                          ? result
                          : planned_->dataflow.ValueOf(instruction.operand(window.operand));
-  const Slice slice = planned_->plan.SliceOf(id);
-  HLOOM_CHECK(slice.kind != AllocationKind::kNone);
   const int width = ByteWidth(window.type);
-  std::string text = Address(slice, window.offset * width);
+  std::string text = Address(id, window.offset * width);
   for (const DynamicOffset& offset : window.dynamic_offsets) {
     StrAppend(text, " + ClampIndex(", ValueOf(instruction.operand(offset.operand)), ", ",
               offset.limit, ") * ", offset.stride * width);

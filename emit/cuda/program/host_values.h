@@ -3,20 +3,22 @@
 
 #include <string>
 
+#include "absl/container/flat_hash_set.h"
 #include "emit/cuda/program/constant_pool.h"
 #include "graph/analysis/memory_plan.h"
+#include "graph/analysis/prefetch.h"
 #include "graph/analysis/window.h"
 
 namespace hloom::cuda {
 
 class HostValues {
  public:
-  HostValues(const PlannedModule& planned, ConstantPool& constants)
-      : planned_(&planned), constants_(&constants) {}
+  HostValues(const PlannedModule& planned, ConstantPool& constants);
 
   // A char pointer, `offset` bytes into the slice; nullptr for a value without bytes.
   std::string Address(const Slice& slice, int64_t offset = 0) const;
-  std::string Address(ValueId id) const;
+  // Of a prefetched value, the slot of the current trip.
+  std::string Address(ValueId id, int64_t offset = 0) const;
   // The start of a window of `instruction`, whose result is `result`.
   std::string Address(const Instruction& instruction, const BufferWindow& window,
                       ValueId result) const;
@@ -28,9 +30,16 @@ class HostValues {
   // The value of an integer or pred scalar, for which the host may have to wait.
   std::string ValueOf(const Instruction& scalar) const;
 
+  // Of the start that gives this value, or null.
+  const Prefetch* PrefetchInto(ValueId result) const;
+  // The variable that counts a loop's trips from 0; empty unless the loop prefetches.
+  std::string TripOf(const Instruction& loop) const;
+
  private:
   const PlannedModule* planned_;
   ConstantPool* constants_;
+  absl::flat_hash_map<ValueId, Prefetch> prefetches_;
+  absl::flat_hash_set<const Instruction*> prefetching_loops_;
 };
 
 }  // namespace hloom::cuda

@@ -64,8 +64,7 @@ GemmCall GemmCallFor(const Instruction& instruction, const Matmul& matmul, bool 
   return {{StrCat("/*batch=*/", matmul.batch), StrCat("/*m=*/", m), StrCat("/*n=*/", n),
            StrCat("/*k=*/", matmul.k), OperandField(a, m, swaps), OperandField(b, matmul.k, swaps),
            OperandField(matmul.result, m, swaps),
-           std::string(ComputeType(WrappedOperation(instruction).producer(), allows_tf32)),
-           StrCat("/*workspace_bytes=*/", kMatmulWorkspaceBytes)},
+           std::string(ComputeType(WrappedOperation(instruction).producer(), allows_tf32))},
           &a.window,
           &b.window};
 }

@@ -10,7 +10,7 @@
 namespace hloom::cuda {
 
 struct GemmCall {
-  std::vector<std::string> fields;
+  std::vector<std::string> fields;  // All but the last, the size of the workspace.
   // What cuBLAS calls A and B. They are swapped where the result is row-major.
   const BufferWindow* a = nullptr;
   const BufferWindow* b = nullptr;

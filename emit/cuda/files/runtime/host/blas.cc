@@ -1,4 +1,5 @@
 // cuBLAS's strided, batched product, as three plain loops.
+#include <algorithm>
 #include <vector>
 
 #include "backend_blas.h"
@@ -9,6 +10,7 @@ struct cublasContext {
   cudaStream_t stream = nullptr;
   void* workspace = nullptr;
   size_t workspace_bytes = 0;
+  bool has_own_pool = true;  // From which it would allocate.
 };
 
 namespace emulator {
@@ -141,17 +143,17 @@ cublasStatus_t cublasSetMathMode(cublasHandle_t /*handle*/, cublasMath_t /*mode*
 
 // As in cuBLAS, this forgets the workspace.
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
-  *handle = {stream, nullptr, 0};
+  *handle = {stream};
   return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, size_t bytes) {
   const emulator::Lock lock(emulator::DeviceMutex());
   if (reinterpret_cast<uintptr_t>(workspace) % emulator::kWorkspaceAlignment != 0 ||
-      emulator::SpaceOf(workspace, bytes) != emulator::Space::kDevice) {
+      (bytes > 0 && emulator::SpaceOf(workspace, bytes) != emulator::Space::kDevice)) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
-  *handle = {handle->stream, workspace, bytes};
+  *handle = {handle->stream, workspace, bytes, false};
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -166,7 +168,7 @@ cublasStatus_t cublasGemmStridedBatchedEx(
   for (const emulator::Variant& known : emulator::kVariants) {
     if (known.in == a_type && known.in == b_type && known.out == c_type) variant = &known;
   }
-  if (variant == nullptr || !variant->Allows(compute) || handle->workspace == nullptr ||
+  if (variant == nullptr || !variant->Allows(compute) || handle->has_own_pool ||
       FactorAt(alpha, *variant) != 1 || FactorAt(beta, *variant) != 0) {
     return CUBLAS_STATUS_NOT_SUPPORTED;
   }
@@ -187,9 +189,13 @@ cublasStatus_t cublasGemmStridedBatchedEx(
   }
   // The library may write its workspace at any time during the call.
   emulator::Submit(handle->stream, [product, variant, context = *handle] {
-    memset(context.workspace, emulator::kPoison, context.workspace_bytes);
+    const auto scribble = [&] {
+      std::fill_n(static_cast<char*>(context.workspace), context.workspace_bytes,
+                  char(emulator::kPoison));
+    };
+    scribble();
     variant->compute(product);
-    memset(context.workspace, emulator::kPoison, context.workspace_bytes);
+    scribble();
   });
   return CUBLAS_STATUS_SUCCESS;
 }
