@@ -115,6 +115,7 @@ class FusionSurvey {
       reach_[node] = kElsewhere;
     };
     for (int leaf : member.outputs) visit(*outputs_[leaf].value);
+    // NOLINTNEXTLINE(modernize-loop-convert): it grows meanwhile.
     for (size_t next = 0; next < nodes.size(); ++next) {
       for (const Instruction& operand : nodes[next]->operands()) visit(operand);
     }

@@ -125,7 +125,7 @@ class PlacementSolver {
       default:
         break;
     }
-    if (user.HasTrait(kAsyncDone) || IsTransfer(user)) return {Effect::kLoadsWhole};
+    if (user.HasTrait(OpTrait::kAsyncDone) || IsTransfer(user)) return {Effect::kLoadsWhole};
     if (WrappedOperation(user).root().Is(Opcode::kCustomCall)) {
       for (const InPlacePair& pair : InPlacePairsOf(user)) {
         if (pair.operand == use.operand && pair.operand_leaf == use.leaf) {

@@ -12,7 +12,7 @@ const Instruction& MoverOf(const WrappedOperation& operation) {
 }
 
 // For XLA's fused form, in which an update passes through a copy or a slice.
-bool OnlyRearranges(const Instruction& data) {
+bool IsPartOfParameter(const Instruction& data) {
   const Instruction* source = &data;
   while (source->Is(Opcode::kBitcast) || source->Is(Opcode::kCopy) || source->Is(Opcode::kSlice) ||
          source->Is(Opcode::kDynamicSlice)) {
@@ -43,7 +43,7 @@ bool IsTransfer(const Instruction& instruction) {
   if (!is_wrapper) return true;
   const Instruction& mover = MoverOf(WrappedOperation(instruction));
   return moves(mover) &&
-         OnlyRearranges(mover.operand(mover.Is(Opcode::kDynamicUpdateSlice) ? 1 : 0));
+         IsPartOfParameter(mover.operand(mover.Is(Opcode::kDynamicUpdateSlice) ? 1 : 0));
 }
 
 std::optional<Transfer> TransferOf(const Instruction& instruction) {

@@ -5,6 +5,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "graph/analysis/kernel_form.h"
+#include "graph/analysis/kernel_support.h"
 #include "graph/custom_calls.h"
 #include "passes/fusion/fuse.h"
 #include "passes/fusion/fusion_costs.h"
@@ -48,6 +49,7 @@ struct Kernel {
   absl::InlinedVector<Instruction*, 1> outputs;
   std::optional<ReductionSpace> space;
   bool has_inner_reduction = false;
+  bool has_product = false;  // One that the emitter tiles, which rules reductions out.
   bool takes_more_outputs = true;
   int evaluations = 0;
   int edges = 0;
@@ -66,6 +68,7 @@ class ProducerFuser {
         stored_at_(PositionsIn(computation)),
         needed_at_(computation, kNever),
         last_read_at_(computation, 0),
+        swept_by_(computation, -1),
         requests_(computation),
         copies_(computation, 0) {
     FindOverwriters(Ownership(computation, dataflow, loops));
@@ -170,6 +173,7 @@ class ProducerFuser {
     const bool may_read_twice =
         space.IsRowReduction() && (space.reduced <= kMaxRowReadTwice || space.kept >= kManyRows);
     return (!kernel.space || *kernel.space == space) && kernel.takes_more_outputs &&
+           !kernel.has_product &&
            std::ranges::all_of(kernel.outputs,
                                [&](const Instruction* output) {
                                  return CountOf(*output) == space.kept || CountOf(*output) == full;
@@ -254,6 +258,10 @@ class ProducerFuser {
     }
     if (IsFreeToRepeat(node)) return true;
     if (requests.size() > kMaxIndexings || ReadsTooLate(node, requests)) return false;
+    if (IsTiledProduct(node)) {
+      return requests.size() == 1 && requests[0].in_step_with == CountOf(node) && !kernel.space &&
+             !kernel.has_product;
+    }
     if (IsRowValue(node, requests)) return true;
     if (WouldHoldMoreThanItself(node, requests)) return false;
     return costs_[node].reduction != &node && IsWorthRecomputing(node, requests);
@@ -291,6 +299,8 @@ class ProducerFuser {
     ++copies_[node];
     for (const FusionSource& source : costs_[node].sources)
       NoteRead(*source.value, kernel.position);
+    NoteSweeps(node, requests);
+    kernel.has_product |= IsTiledProduct(node);
     if (IsParallelReduction(node)) {
       kernel.space.emplace(node);
       kernel.has_inner_reduction |= kernel.nodes.size() > 1;
@@ -329,6 +339,35 @@ class ProducerFuser {
         .first->second;
   }
 
+  // Remembers which arrays the kernel reads from end to end.
+  void NoteSweeps(const Instruction& node, Requests requests) {
+    const int64_t swept =
+        IsParallelReduction(node) ? CountOf(node.operand(0)) : requests[0].in_step_with;
+    for (const FusionSource& source : costs_[node].sources) {
+      if (CountOf(*source.value) == swept) swept_by_[*source.value] = requests[0].kernel;
+    }
+  }
+
+  // Siblings that sweep over the same large array can do so together, and read it once.
+  bool JoinSibling(Instruction& node) {
+    const Instruction* reduction = costs_[node].reduction;
+    if (costs_[node].role != FusionRole::kElemental) return false;
+    for (const FusionSource& source : costs_[reduction != nullptr ? *reduction : node].sources) {
+      const Request whole = Whole(swept_by_[*source.value], CountOf(node));
+      if (whole.kernel < 0 || source.bytes < kMinBytesWorthFreeing) continue;
+      const Kernel& kernel = kernels_[whole.kernel];
+      const Requests requests(&whole, 1);
+      const bool sweeps_alike = reduction != nullptr ? IsRowValue(node, requests) && kernel.space
+                                                     : CountOf(node) == CountOf(*source.value);
+      if (sweeps_alike && barriers_before_[kernel.position] == barriers_before_[stored_at_[node]] &&
+          CanJoin(node, requests) && CanBeOutput(node, requests)) {
+        AddOutput(node, requests);
+        return true;
+      }
+    }
+    return false;
+  }
+
   void StartKernel(Instruction& node) {
     const int number = static_cast<int>(kernels_.size());
     Kernel& kernel = kernels_.emplace_back();
@@ -353,7 +392,8 @@ class ProducerFuser {
   bool IsCheapToRepeat(const Instruction& node, const std::vector<Requests>& takers,
                        double launch_saved) const {
     const FusionCost& cost = costs_[node];
-    if (cost.reduction != nullptr || takers.size() > kMaxRepeats) return false;
+    if (cost.reduction != nullptr || IsTiledProduct(node) || takers.size() > kMaxRepeats)
+      return false;
     const auto bytes = static_cast<double>(node.shape().bytes());
     const auto count = static_cast<double>(CountOf(node));
     double share = 0;
@@ -392,7 +432,7 @@ class ProducerFuser {
         NoteRead(operand, position);
       }
     } else if (takers.empty()) {
-      if (is_stored) StartKernel(node);
+      if (is_stored && !JoinSibling(node)) StartKernel(node);
     } else if (IsFreeToRepeat(node) ||
                (!is_stored && (takers.size() == 1 || IsCheapToRepeat(node, takers, 0)))) {
       join_all();
@@ -428,6 +468,7 @@ class ProducerFuser {
   InstructionMap<int> stored_at_;  // The position of the kernel that stores it; at first its own.
   InstructionMap<int> needed_at_;  // The first position that reads it from memory.
   InstructionMap<int> last_read_at_;  // As far as the sweep has seen.
+  InstructionMap<int> swept_by_;      // The nearest later kernel that reads all of it in order.
   std::vector<int> barriers_before_;  // By position: the products and loops ahead of it.
   InstructionMap<absl::InlinedVector<Request, 1>> requests_;
   InstructionMap<int> copies_;

@@ -3,17 +3,26 @@
 #include <algorithm>
 
 namespace hloom {
+namespace {
 
-Headroom::Headroom(const Profile& profile, int64_t spare) {
-  while (leaves_ < profile.live.size()) leaves_ *= 2;
-  least_.assign(2 * static_cast<size_t>(leaves_), INT64_MAX / 2);
-  taken_.resize(least_.size());
-  for (size_t step = 0; step < profile.live.size(); ++step) {
+// `spare` is what the step at the peak may grow by.
+Headroom HeadroomOf(const Profile& profile, int64_t spare) {
+  std::vector<int64_t> room(profile.live.size());
+  for (size_t step = 0; step < room.size(); ++step) {
     // Packing is never perfect, so temporaries need some of the slack to themselves.
     const int64_t slack = profile.peak - profile.live[step];
-    least_[leaves_ + step] =
-        spare + slack - std::clamp<int64_t>(profile.temporary[step], 0, slack / 2);
+    room[step] = spare + slack - std::clamp<int64_t>(profile.temporary[step], 0, slack / 2);
   }
+  return Headroom(room);
+}
+
+}  // namespace
+
+Headroom::Headroom(std::span<const int64_t> bytes_by_step) {
+  while (leaves_ < bytes_by_step.size()) leaves_ *= 2;
+  least_.assign(2 * static_cast<size_t>(leaves_), INT64_MAX / 2);
+  taken_.resize(least_.size());
+  std::ranges::copy(bytes_by_step, least_.begin() + leaves_);
   for (size_t node = leaves_ - 1; node > 0; --node) {
     least_[node] = std::min(least_[2 * node], least_[2 * node + 1]);
   }
@@ -81,7 +90,7 @@ void SpendHeadroom(
   spare[module.entry()] =
       static_cast<int64_t>(std::min(allowance * static_cast<double>(peak), 0x1p60));
   for (size_t i = computations.size(); i-- > 0; graphs.pop_back()) {
-    Headroom headroom(profiles[i], spare[*computations[i]]);
+    Headroom headroom = HeadroomOf(profiles[i], spare[*computations[i]]);
     std::vector<std::pair<int, const Instruction*>> callers;
     for (int node = 0; node < graphs[i].size(); ++node) {
       const Instruction* instruction = graphs[i].nodes[node].instruction;

@@ -10,8 +10,7 @@ namespace hloom {
 
 class Headroom {
  public:
-  // `spare` is what the step at the peak may grow by.
-  Headroom(const Profile& profile, int64_t spare);
+  explicit Headroom(std::span<const int64_t> bytes_by_step);
 
   // Ranges include both ends.
   void Take(int first, int last, int64_t bytes);

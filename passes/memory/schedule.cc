@@ -61,6 +61,7 @@ class GuidedOrder {
       }
       stack_.pop_back();
       eager_.push_back(node);
+      // NOLINTNEXTLINE(modernize-loop-convert): it grows meanwhile.
       for (size_t next = 0; next < eager_.size(); ++next) Place(eager_[next]);
       eager_.clear();
     }

@@ -6,6 +6,7 @@
 #include "graph/analysis/execution.h"
 #include "graph/analysis/figures.h"
 #include "graph/check.h"
+#include "passes/memory/headroom.h"
 #include "passes/offload/devices.h"
 #include "passes/offload/fit_candidates.h"
 #include "passes/pass.h"
@@ -56,25 +57,11 @@ class Round {
     std::vector<FitCandidate> chosen;
     for (;;) {
       const auto peak = std::ranges::max_element(live_);
-      if (*peak <= target) break;
-      const auto best = Best(static_cast<int>(peak - live_.begin()), *peak - target);
-      // A signature changes only once a new plan shows that nothing else helps.
-      if (best == candidates_.end() ||
-          (best->changes_signature && !chosen.empty() && !chosen[0].changes_signature)) {
+      if (*peak <= target ||
+          !Choose(static_cast<int>(peak - live_.begin()), *peak - target, chosen))
         break;
-      }
-      for (int64_t& bytes : LiveDuring(*best)) bytes -= best->bytes;
-      chosen.push_back(std::move(*best));
-      candidates_.erase(best);
     }
-    // A large late choice can make earlier ones needless. The dearest go first.
-    std::ranges::stable_sort(chosen, std::greater(),
-                             [&](const auto& one) { return TransferSeconds(one); });
-    std::erase_if(chosen, [&](const FitCandidate& choice) {
-      if (std::ranges::max(LiveDuring(choice)) + choice.bytes > target) return false;
-      for (int64_t& bytes : LiveDuring(choice)) bytes += choice.bytes;
-      return true;
-    });
+    DropNeedless(chosen, target);
     for (const FitCandidate& choice : chosen) {
       context_.Applied(
           *choice.named, "offloads ", choice.what, ": saves ", choice.bytes,
@@ -88,10 +75,6 @@ class Round {
   }
 
  private:
-  std::span<int64_t> LiveDuring(const FitCandidate& candidate) {
-    return std::span(live_).subspan(candidate.first_step,
-                                    candidate.last_step - candidate.first_step + 1);
-  }
   double TransferSeconds(const FitCandidate& candidate) const {
     return 2 * static_cast<double>(candidate.bytes) / device_.link_bytes_per_second;
   }
@@ -102,17 +85,50 @@ class Round {
     return std::max(0.0, TransferSeconds(candidate) - IdleSeconds(candidate));
   }
 
-  // The least exposed time for each byte that is needed; then the least waste, and the longest
-  // wait.
-  std::vector<FitCandidate>::iterator Best(int step, int64_t needed) {
-    const auto rank = [&](const FitCandidate& one) {
+  // Takes the best candidates that are away at `step`, up to half of what is needed there, so that
+  // a long module takes few calls. False if there is none.
+  bool Choose(int step, int64_t needed, std::vector<FitCandidate>& chosen) {
+    // A signature changes only once a new plan shows that nothing else helps.
+    const bool keeps_signature = !chosen.empty() && !chosen[0].changes_signature;
+    const auto helpers = std::ranges::stable_partition(candidates_, [&](const FitCandidate& one) {
+      return step < one.first_step || step > one.last_step ||
+             (keeps_signature && one.changes_signature);
+    });
+    if (helpers.empty()) return false;
+    // Last is best: the least exposed time for each useful byte, the least waste, the longest wait.
+    std::ranges::stable_sort(helpers, std::greater(), [&](const FitCandidate& one) {
       const auto useful = static_cast<double>(std::min(one.bytes, needed));
-      return std::tuple(step < one.first_step || step > one.last_step, one.changes_signature,
-                        ExposedSeconds(one) / useful, static_cast<double>(one.bytes) / useful,
-                        -IdleSeconds(one), -one.bytes);
-    };
-    const auto best = std::ranges::min_element(candidates_, {}, rank);
-    return best == candidates_.end() || std::get<0>(rank(*best)) ? candidates_.end() : best;
+      return std::tuple(one.changes_signature, ExposedSeconds(one) / useful,
+                        static_cast<double>(one.bytes) / useful, -IdleSeconds(one), -one.bytes);
+    });
+    const bool changes_signature = candidates_.back().changes_signature;
+    std::vector<int64_t> changes(live_.size() + 1);
+    for (int64_t taken = 0, left = std::ssize(helpers); left-- > 0; candidates_.pop_back()) {
+      FitCandidate& best = candidates_.back();
+      if (taken > 0 &&
+          (taken + best.bytes > needed / 2 || best.changes_signature != changes_signature))
+        break;
+      taken += best.bytes;
+      changes[best.first_step] -= best.bytes;
+      changes[best.last_step + 1] += best.bytes;
+      chosen.push_back(std::move(best));
+    }
+    std::partial_sum(changes.begin(), changes.end(), changes.begin());
+    std::ranges::transform(live_, changes, live_.begin(), std::plus());
+    return true;
+  }
+
+  // A large late choice can make earlier ones needless. The dearest go first.
+  void DropNeedless(std::vector<FitCandidate>& chosen, int64_t target) const {
+    std::vector<int64_t> room = live_;
+    for (int64_t& bytes : room) bytes = target - bytes;
+    Headroom headroom(room);
+    std::ranges::stable_sort(chosen, std::greater(), &FitCandidate::bytes);
+    std::erase_if(chosen, [&](const FitCandidate& choice) {
+      if (headroom.Least(choice.first_step, choice.last_step) < choice.bytes) return false;
+      headroom.Take(choice.first_step, choice.last_step, choice.bytes);
+      return true;
+    });
   }
 
   const Device device_;

@@ -7,6 +7,7 @@
 #include "graph/analysis/views.h"
 #include "graph/check.h"
 #include "graph/custom_calls.h"
+#include "passes/offload/host_fill.h"
 #include "passes/pass.h"
 #include "passes/rewrite.h"
 
@@ -155,6 +156,7 @@ class Offloader {
     // Going back to a device original would undo the offload; going back to a host one is free.
     if (space != kDeviceSpace) {
       if (Instruction* original = OriginalIn(space, build, array)) return *original;
+      if (Instruction* filled = FillOnHost(build, array, space)) return *filled;
     }
     Instruction*& copy = copies_[{&array, space}];
     // Each load is its own, or the first would keep the device copy alive until the last.
