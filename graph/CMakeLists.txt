@@ -1,7 +1,15 @@
 hloom_library(hloom_graph
-  FOLDERS . analysis compare eval text
+  FOLDERS . analysis compare eval
   LINKS absl::flat_hash_map absl::flat_hash_set absl::node_hash_set absl::inlined_vector
         absl::statusor absl::str_format absl::strings)
+
+# The reader and printer are many small functions, which gain from the inlining of -O3.
+file(GLOB text_sources CONFIGURE_DEPENDS text/*.cc)
+add_library(hloom_text OBJECT ${text_sources})
+target_link_libraries(hloom_text PRIVATE absl::flat_hash_map absl::statusor absl::strings)
+target_compile_options(hloom_text PRIVATE $<$<CONFIG:Release>:-O3>)
+hloom_compile_by_folder(hloom_text)
+target_sources(hloom_graph PRIVATE $<TARGET_OBJECTS:hloom_text>)
 
 # Loading protobuf and abseil as shared libraries takes longer than reading most modules does.
 # Debian and Ubuntu have archives of both, beside abseil's cmake folder.
@@ -34,7 +42,3 @@ hloom_library(hloom_proto FOLDERS proto LINKS hloom_graph hloom_wire)
 set_target_properties(hloom_proto PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 hloom_library(hloom_input FOLDERS input LINKS hloom_proto)
-
-# The reader and printer are many small functions, which gain from more inlining.
-file(GLOB text_sources text/*.cc)
-set_source_files_properties(${text_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
