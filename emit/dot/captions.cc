@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "emit/report/figure_table.h"
 #include "emit/report/op_tally.h"
+#include "graph/analysis/prefetch.h"
 #include "graph/analysis/transfer.h"
 #include "graph/source.h"
 #include "graph/strings.h"
@@ -37,6 +38,9 @@ Caption StepCaption(const FlowStep& step) {
     const std::string size =
         IsTransfer(*step.instruction) ? HumanBytes(TransferBytes(*step.instruction)) + " " : "";
     caption.lines.push_back(StrCat(size, step.on_host ? "to the host" : "to the device"));
+    if (step.instruction->annotations().backend_config == kPrefetchConfig) {
+      caption.lines.back() += ", a trip ahead";
+    }
   } else if (step.kind == FlowStep::kOperation) {
     const std::string_view operation = OperationName(*step.instruction);
     if (!step.name.starts_with(StrCat(operation, "."))) caption.lines.emplace_back(operation);

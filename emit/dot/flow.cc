@@ -204,7 +204,7 @@ class FlowTracer {
       TraceCallee(caller, 0, AddRegion(caller, parent, StrCat("call ", caller.callee().name())));
       Forward(caller.callee().root(), caller);
     } else if (caller.Is(Opcode::kWhile)) {
-      const std::optional<int64_t> trips = loops_.TripCount(caller);
+      const std::optional<int64_t> trips = loops_.LikelyTripCount(caller);
       const std::string count = trips ? Counted(*trips, "iteration") : "length unknown";
       const int region = AddRegion(caller, parent, StrCat("loop ", caller.name(), ", ", count));
       TraceCallee(caller, 0, region);

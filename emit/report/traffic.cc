@@ -92,7 +92,7 @@ Traffic TrafficOf(const PlannedModule& planned) {
     const Instruction* caller = calls.CallerOf(computation);
     runs[computation] = caller == nullptr ? 1 : runs[caller->parent()];
     if (caller != nullptr && caller->Is(Opcode::kWhile)) {
-      const std::optional<int64_t> trips = planned.loops.TripCount(*caller);
+      const std::optional<int64_t> trips = planned.loops.LikelyTripCount(*caller);
       const bool tests_once_more = &computation == &caller->while_condition();
       if (trips) runs[computation] *= static_cast<double>(*trips) + tests_once_more;
     }

@@ -92,6 +92,17 @@ TEST(Picture, GivesTheSizeAndDirectionOfAnAsyncTransfer) {
               HasSubstr("32 B to the host"));
 }
 
+TEST(Picture, TakesALoopsLengthFromXlaWhereItCannotProveOne) {
+  EXPECT_THAT(Draw(R"(
+    test { a = pred[] parameter(0)  ROOT more = pred[] not(a) }
+    body { b = pred[] parameter(0)  ROOT next = pred[] not(b) }
+    ENTRY e {
+      x = pred[] parameter(0)
+      ROOT w = pred[] while(x), condition=test, body=body, backend_config={"known_trip_count":{"n":"1"}}
+    })"),
+              HasSubstr("1 iteration"));
+}
+
 TEST(Picture, MarksAliasesAndOpensFusions) {
   const std::string text = R"(HloModule m, input_output_alias={ {}: (0, {}) }
     f { p = f32[8] parameter(0)  inner = f32[8] abs(p)  ROOT r = f32[8] tanh(inner) }
