@@ -205,7 +205,12 @@ class ProducerFuser {
                               std::ranges::all_of(requests, [&](const Request& request) {
                                 return request.in_step_with == CountOf(node);
                               });
-      if (position < stored_at_[writer] || (position == stored_at_[writer] && is_in_step)) continue;
+      // A writer that the sweep has yet to reach can still become an output of this kernel.
+      const bool may_join = costs_[writer].role == FusionRole::kElemental && copies_[writer] == 0 &&
+                            barriers_before_[position] == barriers_before_[stored_at_[writer]];
+      if (position < stored_at_[writer] ||
+          (is_in_step && (position == stored_at_[writer] || may_join)))
+        continue;
       if (costs_[writer].role == FusionRole::kInPlace) {
         context_.Missed(node, "not fused: it reads the old value that ", writer.name(),
                         " overwrites, and running first saves a copy");

@@ -127,9 +127,14 @@ class Matcher {
     results_[result].partner = parameter;
   }
 
-  // A result with one possible donor chooses before one with several.
+  // Whoever has the fewest choices goes first. An optimizer's gradient feeds every result, so it
+  // is used only where no state is.
   void PairByLineage(const std::vector<bool>& eligible) {
-    std::vector<std::tuple<bool, int, bool, int, int, int>> choices;
+    std::vector<int> heirs(parameters_.size());
+    for (const Lineage& lineage : lineages_) {
+      for (const Ancestor& ancestor : lineage) ++heirs[ancestor.parameter_leaf];
+    }
+    std::vector<std::tuple<bool, int, int, bool, int, int, int>> choices;
     for (int result = 0; result < results_.size(); ++result) {
       if (!results_[result].IsFree()) continue;
       const auto fits = [&](const Ancestor& ancestor) {
@@ -140,13 +145,14 @@ class Matcher {
       const auto count = static_cast<int>(std::ranges::count_if(lineages_[result], fits));
       for (const Ancestor& ancestor : lineages_[result]) {
         if (!fits(ancestor)) continue;
-        choices.emplace_back(ancestor.distance > 0, count,
+        choices.emplace_back(ancestor.distance > 0, heirs[ancestor.parameter_leaf], count,
                              results_[result].given != ancestor.parameter_leaf, ancestor.distance,
                              result, ancestor.parameter_leaf);
       }
     }
     std::ranges::sort(choices);
-    for (const auto& [is_new_array, count, is_new_pair, distance, result, parameter] : choices) {
+    for (const auto& [is_new_array, heir_count, count, is_new_pair, distance, result, parameter] :
+         choices) {
       if (parameters_[parameter].IsFree() && results_[result].IsFree()) Pair(parameter, result);
     }
   }

@@ -11,6 +11,18 @@ namespace {
 
 using Edges = std::vector<std::pair<int, int>>;  // A node, and one that has to precede it.
 
+// In linear time, by grouping them by their first member.
+void RemoveRepeats(Edges& edges, int node_count) {
+  Lists lists(node_count, edges);
+  edges.clear();
+  for (int node = 0; node < node_count; ++node) {
+    std::ranges::sort(lists.Mutable(node));
+    for (const int other : lists[node]) {
+      if (edges.empty() || edges.back() != std::pair(node, other)) edges.emplace_back(node, other);
+    }
+  }
+}
+
 // Depth first, treating `wishes` as edges unless they close a cycle.
 std::vector<int> OrderWithWishes(int size, const Lists& needs, const Lists& wishes) {
   enum State : uint8_t { kUnseen, kOpen, kPlaced };
@@ -117,8 +129,7 @@ class GraphBuilder {
         if (use.user != nullptr) touches.emplace_back(positions_[*use.user], buffer);
       }
     }
-    std::ranges::sort(touches);
-    touches.erase(std::unique(touches.begin(), touches.end()), touches.end());
+    RemoveRepeats(touches, graph_.size());
     graph_.touches = Lists(graph_.size(), touches);
     graph_.toucher_count.resize(graph_.buffers.size());
     for (const auto& [node, buffer] : touches) ++graph_.toucher_count[buffer];
@@ -154,6 +165,7 @@ class GraphBuilder {
       edges.emplace_back(writer, reader);
       if (reader > writer) graph_.rescued.emplace_back(reader, writer);
     }
+    RemoveRepeats(edges, graph_.size());
     graph_.predecessors = Lists(graph_.size(), edges);
     for (auto& [node, earlier] : edges) std::swap(node, earlier);
     graph_.successors = Lists(graph_.size(), edges);
