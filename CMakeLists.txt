@@ -38,6 +38,10 @@ function(hloom_compile_by_folder target)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${HLOOM_UNITY} UNITY_BUILD_MODE GROUP)
+  if(HLOOM_UNITY)
+    # GCC takes the unit's source files for headers.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endif()
 endfunction()
 
 # A static library of every source file in the given subfolders of the current one.
