@@ -184,9 +184,11 @@ Instruction* FoldTransposeIntoDot(RuleSite& site, const DotRoles& roles) {
     }
     std::vector<Instruction*> operands = site.at.OperandList();
     operands[side] = &transpose->operand(0);
-    Instruction& dot = site.build.Clone(site.at, operands);
-    dot.set_attributes(attributes);
-    return &dot;
+    // It keeps its name, by which the user finds the product in reports.
+    InstructionSpec dot = Computation::SpecOf(site.at);
+    dot.operands = operands;
+    dot.attributes = attributes;
+    return &site.build.Add(dot);
   }
   return nullptr;
 }

@@ -93,6 +93,15 @@ TEST_F(Commands, StatsNamesTheActivationThatAScanSaves) {
   }
 }
 
+TEST_F(Commands, AProductKeepsItsNameWhenATransposeIsFoldedIntoIt) {
+  Write("t.hlo", R"(ENTRY e {
+    k = f32[512,64] parameter(0)
+    t = f32[64,512] transpose(k), dimensions={1,0}
+    ROOT scores = f32[512,512] dot(k, t), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+  })");
+  EXPECT_THAT(Run("hloom opt t.hlo").out, HasSubstr("%scores = f32[512,512]{1,0} dot(%k, %k)"));
+}
+
 TEST_F(Commands, GatesAreExactAndWithholdTheModule) {
   EXPECT_EQ(Run("hloom opt m.hlo --report r.json -o /dev/null; figure() { grep \\\"$1\\\" r.json |"
                 "tail -1 | tr -dc 0-9; }; bytes=$(figure device_bytes); n=$(figure launches);"
