@@ -15,6 +15,7 @@
 #include "graph/strings.h"
 #include "graph/text/printer.h"
 #include "passes/pipeline.h"
+#include "tests/support/case_files.h"
 #include "tests/support/modules.h"
 #include "tests/support/random_module.h"
 #include "verifier/rewrite_guard.h"
@@ -158,6 +159,23 @@ TEST(RandomModules, SurviveBeingFitted) {
     if (dice() % 3 == 0) runs[0].target = Target::kXla;
     return runs;
   });
+}
+
+// Forms that the generator makes rarely or never.
+TEST(AwkwardModules, SurviveEachPassAloneAndAllTogether) {
+  std::vector<PassOptions> runs(3);
+  runs[1].donate = {"all"};
+  runs[1].peak_allowance = 10;
+  runs[2].target = Target::kXla;
+  for (const PassDescription& pass : ListPasses()) {
+    runs.emplace_back().passes = {std::string(pass.name)};
+  }
+  for (const CaseFile& file : CaseFilesIn("tests/property/cases")) {
+    for (const PassOptions& options : runs) {
+      std::string text = file.text;
+      EXPECT_EQ(Optimize(text, options).message(), "") << file.name << FlagsOf(options);
+    }
+  }
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "graph/strings.h"
 #include "tests/support/case_files.h"
 #include "tests/support/modules.h"
+#include "tests/support/workspace.h"
 #include "verifier/finding_output.h"
 #include "verifier/plan_check.h"
 #include "verifier/rewrite_guard.h"
@@ -272,6 +273,35 @@ TEST(PlanCheck, FindsADeviceValueInTheHostArena) {
     return Slice{AllocationKind::kHostArena, 0, 0, own.bytes};
   };
   EXPECT_THAT(AfterMoving(kChain, "b", on_host), testing::Contains("plan-space"));
+}
+
+TEST(VerifyCommand, JudgesEveryInputAndExitsWithTheWorstOutcome) {
+  const Workspace folder;
+  folder.Write("valid.hlo", kChain);
+  folder.Write("invalid.hlo", kSumOnTheHost);
+  folder.Write("cut.hlo", "HloModule m\nENTRY main {");
+  EXPECT_EQ(folder.Run("hloom verify valid.hlo").status, 0);
+  EXPECT_EQ(folder.Run("hloom verify invalid.hlo valid.hlo").status, 1);
+  EXPECT_EQ(folder.Run("hloom verify invalid.hlo --copy-host-operands").status, 0);
+  const Finished all = folder.Run("hloom verify cut.hlo invalid.hlo valid.hlo --json");
+  EXPECT_EQ(all.status, 2);
+  EXPECT_THAT(all.out, AllOf(HasSubstr("read_error"), HasSubstr("host-compute")));
+  EXPECT_THAT(all.err, HasSubstr("1 of 3 module(s) valid"));
+}
+
+TEST(RunCommand, RepeatsARunFromItsSavedArguments) {
+  const Workspace folder;
+  folder.Write("m.hlo", kChain);
+  ASSERT_EQ(folder.Run("hloom run m.hlo --seed 5 --outputs first").status, 0);
+  ASSERT_EQ(folder.Run("hloom run m.hlo --inputs first --outputs again").status, 0);
+  ASSERT_EQ(folder.Run("hloom run m.hlo --outputs other").status, 0);
+  EXPECT_EQ(folder.Read("again/result0.npy"), folder.Read("first/result0.npy"));
+  EXPECT_NE(folder.Read("other/result0.npy"), folder.Read("first/result0.npy"));
+
+  const Finished missing = folder.Run("hloom run m.hlo --inputs again --outputs none");
+  EXPECT_EQ(missing.status, 2);
+  EXPECT_THAT(missing.err, HasSubstr("again/arg0.npy"));
+  EXPECT_FALSE(folder.Has("none"));
 }
 
 }  // namespace
