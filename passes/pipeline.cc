@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_split.h"
 #include "graph/analysis/call_graph.h"
+#include "graph/analysis/figures.h"
 #include "graph/analysis/placement.h"
 #include "graph/check.h"
 #include "graph/suggest.h"
@@ -59,6 +60,16 @@ absl::Status CheckNames(const Names& names) {
 PassOptions WithinBudget(PassOptions options) {
   if (options.fit_bytes) options.peak_allowance = options.prefetch_allowance = 0;
   return options;
+}
+
+// The fit pass plans for the default list, and another may need more.
+absl::Status ConfirmFit(const Module& module, const PassOptions& options) {
+  HLOOM_ASSIGN_OR_RETURN(const auto finished,
+                         FinishedCopy(module, options, Finish::kMandatorySteps));
+  const int64_t needed = FiguresOf(PlannedModule(*finished), module).device_bytes;
+  if (needed <= *options.fit_bytes) return absl::OkStatus();
+  return Refusal(module.path(), ": error: with these passes the module needs ", HumanBytes(needed),
+                 ", not ", HumanBytes(*options.fit_bytes), "; --fit plans for the default list");
 }
 
 class Runner {
@@ -170,6 +181,10 @@ absl::StatusOr<PipelineResult> RunPipeline(Module& module, const PassOptions& op
                 options.skip_passes, observer);
   HLOOM_RETURN_IF_ERROR(runner.Run(list));
   result.finished = runner.IsFinished();
+  if (options.fit_bytes && result.target == Target::kCuda &&
+      (options.passes || !options.skip_passes.empty())) {
+    HLOOM_RETURN_IF_ERROR(ConfirmFit(module, options));
+  }
   result.passes = std::move(runner.records);
   return result;
 }

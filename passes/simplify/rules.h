@@ -1,4 +1,4 @@
-// The algebraic rules of the simplify pass. All are exact, down to the sign of zero.
+// The algebraic rules of the simplify pass. None changes a value.
 #pragma once
 
 #include "absl/container/flat_hash_set.h"
