@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "absl/container/flat_hash_map.h"
+#include "graph/check.h"
 #include "graph/limits.h"
 #include "graph/proto/unique_names.h"
 #include "graph/proto/wire.h"
@@ -322,9 +323,9 @@ absl::StatusOr<WrittenModule> WriteProto(const Module& module, const ProtoOption
     // No parser takes the bare numbers that stand for unknown fields.
     protobuf::TextFormat::Printer printer;
     printer.SetHideUnknownFields(true);
-    printer.PrintToString(proto, &written.bytes);
+    HLOOM_CHECK(printer.PrintToString(proto, &written.bytes));
   } else {
-    proto.SerializeToString(&written.bytes);
+    written.bytes = proto.SerializeAsString();
   }
   written.losses = std::move(list.losses);
   return written;
