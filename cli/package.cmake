@@ -13,7 +13,8 @@ if(HLOOM_STATIC)
       set_target_properties(${target} PROPERTIES IMPORTED_LOCATION_${configuration} ${archive})
     endif()
   endforeach()
-  target_link_options(hloom PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
+  # Relocating a position-independent program is a fifth of its start-up.
+  target_link_options(hloom PRIVATE -no-pie -static-libstdc++ -static-libgcc LINKER:--gc-sections)
 endif()
 
 include(GNUInstallDirs)
