@@ -13,6 +13,7 @@ add_executable(bundle_tests ${sources})
 target_link_libraries(bundle_tests PRIVATE hloom_test_support)
 target_compile_definitions(bundle_tests PRIVATE
   HLOOM_CXX="${CMAKE_CXX_COMPILER}" HLOOM_BUNDLE_RUNTIME="$<TARGET_FILE:bundle_runtime>")
+hloom_compile_by_folder(bundle_tests)
 add_dependencies(bundle_tests hloom bundle_runtime)
 
 # Most of the time goes to the compiler, so the shards run side by side.

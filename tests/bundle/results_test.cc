@@ -165,15 +165,7 @@ TEST_P(Sample, RunsAsInterpretedAndNeverWaits) {
   const std::unique_ptr<Module> module = ModuleFrom(GetParam().text);
   const TestBundle bundle(*Optimized(*module));
   bundle.Build();
-  // Weights near 1 would amplify each layer's rounding.
-  std::vector<Literal> arguments = SeededArguments(*module, 1);
-  for (Literal& argument : arguments) {
-    const ElementType type = argument.shape.type();
-    for (int64_t i = 0; IsFloat(type) && i < argument.shape.element_count(); ++i) {
-      argument.SetBits(i, EncodeFloat(type, argument.FloatAt(i) / 8));
-    }
-  }
-  ASSERT_EQ(bundle.Difference(*module, arguments), std::nullopt);
+  ASSERT_EQ(bundle.Difference(*module), std::nullopt);
   EXPECT_EQ(bundle.Stat("device_reads"), 0);
 }
 

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <optional>
+#include <ranges>
 
 #include "absl/container/flat_hash_set.h"
 #include "emit/cuda/ir/lowering.h"
@@ -95,11 +95,11 @@ class LaneLoop {
                     .buffer = access.buffer,
                     .lanes = lanes,
                     .indices = {first}};
-    for (auto guard = guards.rbegin(); guard != guards.rend(); ++guard) {
+    for (const Statement* guard : std::views::reverse(guards)) {
       whole = {.kind = Statement::kIf,
-               .operands = (*guard)->operands,
-               .indices = (*guard)->indices,
-               .limits = (*guard)->limits,
+               .operands = guard->operands,
+               .indices = guard->indices,
+               .limits = guard->limits,
                .body = {whole}};
     }
     (loads ? before : after).push_back(std::move(whole));

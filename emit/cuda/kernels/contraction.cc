@@ -83,7 +83,7 @@ Scalar Contraction::ConvolutionFactor(Elements& elements, int side, const IndexL
                                       IndexList term) const {
   const DimLabels& labels = op_->Get(attr::kDimLabels);
   const Instruction& operand = op_->operand(side);
-  const Index output_feature = result[labels.output.feature];
+  const Index& output_feature = result[labels.output.feature];
   const Index feature = term.back();
   term.pop_back();
   IndexList index(operand.shape().rank());

@@ -36,8 +36,9 @@ namespace {
 
 )";
 
+// The capital keeps it apart from every variable's name.
 std::string FunctionName(const Computation& computation) {
-  return StrCat("run_", IdentifierStem(computation.name()), "_", computation.id());
+  return StrCat("Run_", IdentifierStem(computation.name()), "_", computation.id());
 }
 
 std::string_view CopyKind(bool from_host, bool to_host) {

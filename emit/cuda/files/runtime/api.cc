@@ -39,7 +39,7 @@ hloom_status StatusOf(Action action) {
 
 template <typename T>
 T* AllocateZeroed(size_t count) {
-  void* memory = calloc(count + 1, sizeof(T));
+  void* memory = calloc(count + 1, sizeof(T[1]));
   if (memory == nullptr) Fail(HLOOM_OUT_OF_MEMORY, "out of host memory");
   return static_cast<T*>(memory);
 }
@@ -181,7 +181,10 @@ int hloom_argument_count() { return bundle::kProgram.argument_count; }
 int hloom_result_count() { return bundle::kProgram.result_count; }
 const hloom_array* hloom_arguments() { return bundle::kProgram.arguments; }
 const hloom_array* hloom_results() { return bundle::kProgram.results; }
-hloom_stats hloom_last_stats(const hloom_handle* handle) { return handle->stats; }
+
+hloom_stats hloom_last_stats(const hloom_handle* handle) {
+  return handle != nullptr ? handle->stats : hloom_stats{};
+}
 
 hloom_status hloom_create(hloom_handle** handle) {
   hloom_handle* made = nullptr;

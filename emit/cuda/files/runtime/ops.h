@@ -280,7 +280,7 @@ HLOOM_TOTAL_COMPARISON(CompareGe)
 // Keeps a sticky last bit, so that rounding the result again is like rounding `x` once.
 HLOOM_INLINE float RoundToOdd(double x) {
   const float nearest = static_cast<float>(x);
-  if (nearest == x || x != x) return nearest;
+  if (nearest == x || CompareNe(x, x)) return nearest;
   return FromBits<float>((ToBits(nearest) - (fabs(nearest) > fabs(x) ? 1 : 0)) | 1);
 }
 
@@ -288,7 +288,7 @@ template <typename To, typename Float>
 HLOOM_INLINE To SaturateToInteger(Float x) {
   constexpr Word<To> kLargest = kAllOnes<To> >> (kIsSigned<To> ? 1 : 0);
   constexpr Float kPastLargest = static_cast<Float>(kLargest / 2 + 1) * (kLargest == 0 ? 1 : 2);
-  if (x != x) return To(0);
+  if (CompareNe(x, x)) return To(0);
   if (x >= kPastLargest) return To(kLargest);
   if (x <= (kIsSigned<To> ? -kPastLargest : 0)) return Not(To(kLargest));
   return To(static_cast<Wide<To>>(x));
