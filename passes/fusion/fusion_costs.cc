@@ -1,6 +1,7 @@
 #include "passes/fusion/fusion_costs.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "graph/analysis/execution.h"
 #include "graph/analysis/kernel_support.h"
@@ -100,7 +101,8 @@ double ReadsPerElement(const Instruction& user, int operand_number) {
       return operand.shape().IsScalar() ? 1 : std::min(1.0, Count(operand) / Count(user));
     case Opcode::kDynamicUpdateSlice:
       return operand_number == 1 ? Count(operand) / Count(user) : 1;
-    case Opcode::kDot: {
+    case Opcode::kDot:
+    case Opcode::kRaggedDot: {
       double terms = 1;
       for (const int64_t d : user.Get(attr::kLhsContractingDims)) {
         terms *= static_cast<double>(user.operand(0).shape().dimension(d));
@@ -115,6 +117,21 @@ double ReadsPerElement(const Instruction& user, int operand_number) {
     case Opcode::kReduceWindow: {
       double terms = 1;
       for (const WindowDimension& d : user.Get(attr::kWindow)) terms *= static_cast<double>(d.size);
+      return terms;
+    }
+    case Opcode::kSelectAndScatter: {
+      // Each window over the element selects anew.
+      double windows = 1;
+      double terms = 1;
+      for (const WindowDimension& d : user.Get(attr::kWindow)) {
+        windows *= std::ceil(static_cast<double>(d.size) / static_cast<double>(d.stride));
+        terms *= static_cast<double>(d.size);
+      }
+      return operand_number == 0 ? windows * terms : windows;
+    }
+    case Opcode::kFft: {
+      double terms = 1;
+      for (const int64_t length : user.Get(attr::kFftLength)) terms *= static_cast<double>(length);
       return terms;
     }
     default:

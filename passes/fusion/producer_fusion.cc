@@ -316,8 +316,6 @@ class ProducerFuser {
       }
       return;
     }
-    const bool has_inner_loop =
-        node.Is(Opcode::kDot) || node.Is(Opcode::kConvolution) || node.Is(Opcode::kReduceWindow);
     for (int i = 0; i < node.operand_count(); ++i) {
       const Instruction& operand = node.operand(i);
       const IndexRelation relation = RelationOf(node, i);
@@ -328,7 +326,7 @@ class ProducerFuser {
           request.indexing = CountOf(operand) == 1 ? 0 : Mix(request.indexing, IndexingOf(node, i));
         }
         request.evaluations *= reads;
-        request.is_in_inner_loop |= has_inner_loop;
+        request.is_in_inner_loop |= reads > 1 && !node.Is(Opcode::kReduce);
         requests_[operand].push_back(request);
       }
     }
