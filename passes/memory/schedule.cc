@@ -118,9 +118,21 @@ struct Candidate {
   Profile profile;
 };
 
+// No order holds less than the most that one node needs by itself.
+int64_t LeastPossiblePeak(const WorkGraph& graph) {
+  int64_t least = 0;
+  for (int node = 0; node < graph.size(); ++node) {
+    int64_t bytes = graph.nodes[node].transient;
+    for (const int buffer : graph.touches[node]) bytes += graph.buffers[buffer].bytes;
+    for (const int buffer : graph.overwrites[node]) bytes -= graph.buffers[buffer].bytes;
+    least = std::max(least, bytes);
+  }
+  return least;
+}
+
 Candidate BestOrder(WorkGraph& graph, bool is_scheduled) {
   Candidate best{graph.legal_order, graph.ProfileOf(graph.legal_order)};
-  if (graph.buffers.empty()) return best;
+  if (graph.buffers.empty() || best.profile.peak <= LeastPossiblePeak(graph)) return best;
   PutDeepPredecessorsFirst(graph);
   // A given schedule may overlap communication in ways that the peak does not show.
   const int64_t to_beat = is_scheduled ? best.profile.peak - best.profile.peak / 50 : INT64_MAX;
