@@ -32,7 +32,12 @@ absl::Status ReportLosses(const std::vector<Loss>& losses, const Module& module,
   std::string warnings;
   for (const Loss& loss : losses) {
     if (loss.may_change_results && !allow_loss) {
-      StrAppend(errors, Describe(loss, module, format, "error"), "\n");
+      const bool is_elided = loss.first_place != nullptr &&
+                             loss.first_place->Is(Opcode::kConstant) &&
+                             loss.first_place->literal().HasElidedPart();
+      StrAppend(errors, Describe(loss, module, format, "error"),
+                is_elided ? "; dump with --xla_dump_large_constants, or use the .hlo.pb" : "",
+                "\n");
     } else {
       StrAppend(warnings, Describe(loss, module, format, "warning"), "; left out\n");
     }

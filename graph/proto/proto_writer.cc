@@ -263,7 +263,7 @@ class Exporter {
   void ExportLiteral(const Instruction& constant, wire::HloInstructionProto& proto) {
     const Literal& literal = constant.literal();
     if (literal.HasElidedPart()) {
-      return losses_.Add("the value of a constant written {...}", &constant, !literal.is_elided);
+      return losses_.Add("the value of a constant written {...}", &constant, true);
     }
     LiteralToWire(literal, constant.shape(), *proto.mutable_literal());
     if (options_.as_text && HasMarkedNan(literal)) {

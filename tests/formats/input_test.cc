@@ -116,6 +116,12 @@ TEST_F(Input, OtherFilesGetAdvice) {
   ExpectError("truncate -s 3G huge.hlo; convert huge.hlo", 2, "larger than the limit");
 }
 
+TEST_F(Input, AProtoIsNotWrittenWithoutTheValuesOfAConstant) {
+  workspace_.Write("m.hlo", "e { c = f32[99] constant({...}) }");
+  ExpectError("convert m.hlo -o m.pb", 1, "of %c; dump with --xla_dump_large_constants");
+  EXPECT_FALSE(workspace_.Has("m.pb"));
+}
+
 TEST_F(Input, ALossThatMayChangeResultsNeedsConsent) {
   workspace_.Write("m.hlo", "e {\n c = f32[] constant(1)\n n = negate(c), hurry=true\n}");
   ExpectError("convert m.hlo -o m.pb", 1, "m.hlo:3:2: error: a proto cannot hold the attribute");

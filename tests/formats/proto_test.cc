@@ -166,7 +166,7 @@ TEST(Proto, ReportsWhatOnlyTextCanHold) {
 
 TEST(Proto, AnElidedConstantStaysUnknown) {
   const WrittenModule written = Written("e { c = f32[99] constant({...}) }");
-  EXPECT_THAT(written.losses, ElementsAre(IsLoss("{...}", false)));
+  EXPECT_THAT(written.losses, ElementsAre(IsLoss("{...}", true)));
   EXPECT_THAT(TextOf(written.bytes), HasSubstr("constant({...})"));
 }
 
