@@ -1,4 +1,4 @@
-// The bandwidths that --fit estimates with: rounded figures from the makers' data sheets.
+// The bandwidths that --fit estimates with: nominal and rounded, not measured.
 #pragma once
 
 #include <array>
